@@ -1,0 +1,98 @@
+//! The other side of the broker: the peer that judges eligibility, and a subscriber to the other facts.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use casework::broker::{Broker, Link, quorum};
+use casework::message::{CLOUD_EVENT_JSON, Exchange};
+use futures_util::StreamExt;
+use futures_util::future::try_join_all;
+use lapin::options::{BasicAckOptions, QueueDeclareOptions};
+use lapin::{BasicProperties, Channel};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::task::JoinSet;
+use uuid::Uuid;
+
+#[derive(Deserialize)]
+struct Fact {
+    id: Uuid,
+    subject: Uuid,
+    casesequence: u8,
+}
+
+/// The `casesequence`s that the subscriber got of each case, without repeats, in the order of arrival.
+pub type Audit = Arc<Mutex<HashMap<Uuid, Vec<u8>>>>;
+
+pub async fn start(broker: &Broker, tasks: &mut JoinSet<anyhow::Result<()>>) -> anyhow::Result<Audit> {
+    let peer = subscribe(broker, "eligibility", &["waiting_eligibility"]).await?;
+    let replies = broker.connect("replies").await?;
+    replies.channel.confirm_select(Default::default()).await?;
+    let inbound = broker.topology.inbound();
+    tasks.spawn(each_group(peer, "eligibility", move |facts| {
+        let link = &replies;
+        reply(link.channel.clone(), inbound.clone(), facts)
+    }));
+
+    let audit = Audit::default();
+    let heard = audit.clone();
+    tasks.spawn(each_group(subscribe(broker, "audit", &["under_review", "approved"]).await?, "audit", move |facts| {
+        let mut heard = heard.lock();
+        for fact in facts {
+            let sequences = heard.entry(fact.subject).or_default();
+            sequences.extend(Some(fact.casesequence).filter(|sequence| !sequences.contains(sequence)));
+        }
+        std::future::ready(Ok(()))
+    }));
+    Ok(audit)
+}
+
+async fn subscribe(broker: &Broker, queue: &str, states: &[&str]) -> anyhow::Result<Link> {
+    let link = broker.connect(queue).await?;
+    link.channel.queue_declare(queue.into(), QueueDeclareOptions::durable(), quorum()).await?;
+    for state in states {
+        let (events, key) = (broker.topology.exchange(Exchange::Events), format!("case.permit.state.{state}"));
+        link.channel.queue_bind(queue.into(), events, key.into(), Default::default(), Default::default()).await?;
+    }
+    link.channel.basic_qos(512, Default::default()).await?;
+    Ok(link)
+}
+
+async fn each_group<Done>(link: Link, queue: &str, handle: impl Fn(Vec<Fact>) -> Done) -> anyhow::Result<()>
+where
+    Done: Future<Output = anyhow::Result<()>>,
+{
+    let consumer = link.channel.basic_consume(queue.into(), "".into(), Default::default(), Default::default()).await?;
+    let mut groups = consumer.ready_chunks(512);
+    while let Some(group) = groups.next().await {
+        let group = group.into_iter().collect::<Result<Vec<_>, _>>()?;
+        handle(group.iter().map(|delivery| serde_json::from_slice(&delivery.data)).collect::<Result<_, _>>()?).await?;
+        link.channel
+            .basic_ack(group.last().map_or(0, |last| last.delivery_tag), BasicAckOptions { multiple: true })
+            .await?;
+    }
+    anyhow::bail!("the broker cancelled {queue}")
+}
+
+async fn reply(channel: Channel, inbound: lapin::types::ShortString, facts: Vec<Fact>) -> anyhow::Result<()> {
+    let body = |Fact { id, subject, .. }: &Fact| {
+        format!(
+            r#"{{"specversion":"1.0","id":"reply-{id}","source":"/eligibility","type":"eligibility.passed","subject":"{subject}","causationid":"{id}","data":{{"eligible":true}}}}"#
+        )
+    };
+    let bodies: Vec<String> = facts.iter().map(body).collect();
+    let properties = BasicProperties::default().with_delivery_mode(2).with_content_type(CLOUD_EVENT_JSON.into());
+    let mut publishes = Vec::new();
+    for body in &bodies {
+        publishes.push(channel.basic_publish(
+            inbound.clone(),
+            "eligibility.passed".into(),
+            Default::default(),
+            body.as_bytes(),
+            properties.clone(),
+        ));
+    }
+    let confirms = try_join_all(try_join_all(publishes).await?).await?;
+    anyhow::ensure!(confirms.iter().all(lapin::Confirmation::is_ack), "the broker refused a reply");
+    Ok(())
+}

@@ -1,0 +1,85 @@
+use axum::response::Response;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use super::answer::{Answer, Asked, answer};
+use super::extract::{Caller, JsonBody, Path};
+use super::openapi::{CasePath, IfMatch, Repeatable, TypePath, Wait};
+use super::problem::Problem;
+use super::{Api, State};
+use crate::case::Refusal;
+use crate::definition::{CREATE, FieldError};
+use crate::engine::{Done, Locator, MAX_REFERENCE_BYTES};
+use crate::queries;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewCase {
+    /// Must fit the case type's schema.
+    #[schema(value_type = Object)]
+    data: Map<String, Value>,
+    /// The caller's own id for the case, unique within the type and the tenant.
+    #[schema(min_length = 1, max_length = 255)]
+    reference: Option<String>,
+}
+
+/// Open a case
+#[utoipa::path(
+    post, path = "/v1/cases/{type}", tag = "commands", params(TypePath, Repeatable, Wait), request_body = NewCase,
+    responses(
+        (status = 201, description = "Opened", body = Answer),
+        (status = 202, description = "Opened, and waiting for a peer: follow `statusUrl`", body = Answer),
+    ),
+)]
+pub async fn create(
+    api: State,
+    caller: Caller,
+    Path(type_name): Path<String>,
+    JsonBody(body): JsonBody,
+) -> Result<Response, Problem> {
+    let key = caller.idempotency_key(&type_name, &body)?;
+    let invalid =
+        |pointer: &str, detail: String| Refusal::InvalidInput(vec![FieldError { pointer: pointer.into(), detail }]);
+    let NewCase { data, reference } = serde_path_to_error::deserialize(body).map_err(|error| {
+        let field = error.path().iter().next().map(|field| crate::expr::json::pointer("", &field.to_string()));
+        invalid(&field.unwrap_or_default(), error.into_inner().to_string())
+    })?;
+    if reference.as_ref().is_some_and(|reference| !(1..=MAX_REFERENCE_BYTES).contains(&reference.len())) {
+        return Err(invalid("/reference", format!("must have 1 to {MAX_REFERENCE_BYTES} bytes")).into());
+    }
+    let done = api.engine.create(&type_name, reference.as_deref(), &caller.command(CREATE, data.into()), key).await?;
+    Ok(finish(&api, &caller, Asked::Create, done).await)
+}
+
+/// Act on a case
+#[utoipa::path(
+    post, path = "/v1/cases/{type}/{case}/actions/{action}", tag = "commands",
+    params(CasePath, ("action" = String, Path, description = "The action's name"), Repeatable, IfMatch, Wait),
+    request_body(content = Option<Object>, description = "The action's input, if it takes one"),
+    responses(
+        (status = 200, description = "Done", body = Answer),
+        (status = 202, description = "Done, and now waiting for a peer: follow `statusUrl`", body = Answer),
+    ),
+)]
+pub async fn act(
+    api: State,
+    caller: Caller,
+    Path((type_name, case, action)): Path<(String, String, String)>,
+    JsonBody(input): JsonBody,
+) -> Result<Response, Problem> {
+    let key = caller.idempotency_key(&format!("{type_name}/{case}/actions/{action}"), &input)?;
+    let done = api.engine.act(&Locator { type_name, case }, &caller.command(&action, input), key).await?;
+    Ok(finish(&api, &caller, Asked::Act, done).await)
+}
+
+async fn finish(api: &Api, caller: &Caller, asked: Asked, mut done: Done) -> Response {
+    let case = done.case.case.clone();
+    // The change is committed, so a wait that fails must not make the command look as if it had.
+    if let Some(wait) = caller.wait().filter(|_| !case.is_completed())
+        && let Ok(later) = queries::when_completed(&api.engine, &caller.actor, &case.type_name, case.id, wait).await
+    {
+        done.case = later;
+    }
+    answer(asked, &done, api.engine.clock.now())
+}

@@ -1,0 +1,174 @@
+//! The parts of a request. Each fails with a problem, never with axum's plain text.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderName, header};
+use futures_util::StreamExt;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::Api;
+use super::problem::{Code, Problem};
+use crate::case::{Actor, Command};
+use crate::engine::IdempotencyKey;
+use crate::expr::json;
+use crate::telemetry::Trace;
+
+const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+const MAX_KEY_BYTES: usize = 255;
+const LONGEST_WAIT_SECONDS: u64 = 30;
+
+/// Who is calling, and what their headers ask for.
+pub struct Caller {
+    pub actor: Arc<Actor>,
+    pub trace: Trace,
+    pub headers: HeaderMap,
+}
+
+impl FromRequestParts<Arc<Api>> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let authorization =
+            parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let token =
+            authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+        let token = token
+            .ok_or_else(|| Problem::new(Code::Unauthenticated, "send a token as `Authorization: Bearer TOKEN`"))?;
+        let actor = Arc::new(api.authenticator.actor(token)?);
+        if !api.health.started_within(api.engine.config.limits.database_timeout.0).await {
+            return Err(Problem::unavailable("database", "the service is still starting"));
+        }
+        Ok(Self {
+            actor,
+            trace: parts.extensions.remove().unwrap_or_else(Trace::fresh),
+            headers: parts.headers.clone(),
+        })
+    }
+}
+
+impl Caller {
+    pub fn command(&self, action: &str, input: Value) -> Command {
+        let expected_versions =
+            self.listed(header::IF_MATCH).filter(|tags| !tags.contains(&"*")).map(|tags| versions(&tags));
+        Command {
+            actor: self.actor.clone(),
+            action: action.into(),
+            input: Arc::new(input),
+            expected_versions,
+            trace: self.trace.clone(),
+        }
+    }
+
+    /// `path` is the request's, as the handler understood it.
+    pub fn idempotency_key(&self, path: &str, body: &Value) -> Result<Option<IdempotencyKey>, Problem> {
+        let Some(value) = self.headers.get(IDEMPOTENCY_KEY) else { return Ok(None) };
+        let key = value.to_str().unwrap_or_default();
+        let key = key.strip_prefix('"').and_then(|key| key.strip_suffix('"')).unwrap_or(key);
+        if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
+            return Err(Problem::malformed(format!("an Idempotency-Key has 1 to {MAX_KEY_BYTES} ASCII characters")));
+        }
+        Ok(Some(IdempotencyKey::new(&self.actor, key, path, body)))
+    }
+
+    /// From `Prefer: wait=N`. A preference that cannot be read is ignored, as RFC 7240 asks.
+    pub fn wait(&self) -> Option<Duration> {
+        let seconds = self.listed(HeaderName::from_static("prefer"))?.iter().find_map(|preference| {
+            let (name, value) = preference.split(';').next()?.split_once('=')?;
+            value.trim().trim_matches('"').parse::<u64>().ok().filter(|_| name.trim().eq_ignore_ascii_case("wait"))
+        })?;
+        (seconds > 0).then(|| Duration::from_secs(seconds.min(LONGEST_WAIT_SECONDS)))
+    }
+
+    pub fn has_version(&self, version: i64) -> bool {
+        self.listed(header::IF_NONE_MATCH).is_some_and(|tags| tags.contains(&"*") || versions(&tags).contains(&version))
+    }
+
+    fn listed(&self, name: HeaderName) -> Option<Vec<&str>> {
+        let values = self.headers.get_all(name).into_iter().map(|value| value.to_str().unwrap_or_default());
+        Some(values.flat_map(|value| value.split(',')).map(str::trim).collect::<Vec<_>>())
+            .filter(|items| !items.is_empty())
+    }
+}
+
+/// Weak tags count too: a proxy that compresses weakens them, and the version is still the version.
+fn versions(tags: &[&str]) -> Vec<i64> {
+    tags.iter().filter_map(|tag| tag.trim_start_matches("W/").trim_matches('"').parse().ok()).collect()
+}
+
+pub struct Path<T>(pub T);
+
+impl<T: DeserializeOwned + Send> FromRequestParts<Arc<Api>> for Path<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let path = axum::extract::Path::from_request_parts(parts, api).await;
+        Ok(Self(path.map_err(|rejection| Problem::malformed(rejection.body_text()))?.0))
+    }
+}
+
+pub struct Query<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequestParts<Arc<Api>> for Query<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Arc<Api>) -> Result<Self, Problem> {
+        if parts.uri.query().is_some_and(|query| query.contains("%00")) {
+            return Err(Problem::malformed(format!("the query is unusable: {}", json::JsonError::Nul)));
+        }
+        let query = axum::extract::Query::try_from_uri(&parts.uri);
+        Ok(Self(query.map_err(|rejection| Problem::malformed(rejection.body_text()))?.0))
+    }
+}
+
+/// A JSON body that can be stored. An absent one is `{}`.
+pub struct JsonBody(pub Value);
+
+impl FromRequest<Arc<Api>> for JsonBody {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, api: &Arc<Api>) -> Result<Self, Problem> {
+        let media_type =
+            request.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
+        let is_json = media_type
+            .map(|text| text.trim().to_ascii_lowercase())
+            .is_some_and(|text| text == "application/json" || text.ends_with("+json"));
+        let limits = &api.engine.config.limits;
+        let bytes = tokio::time::timeout(limits.client_timeout.0, read_capped(request, limits.request_size)).await;
+        let bytes = bytes.map_err(|_| Problem::new(Code::RequestTimeout, "the body did not arrive in time"))??;
+        if bytes.is_empty() {
+            return Ok(Self(Map::new().into()));
+        }
+        if !is_json {
+            return Err(Problem::new(
+                Code::UnsupportedMediaType,
+                "send the body with `Content-Type: application/json`",
+            ));
+        }
+        json::parse(&bytes).map(Self).map_err(|error| Problem::malformed(format!("the body is unusable: {error}")))
+    }
+}
+
+async fn read_capped(request: Request, limit: bytesize::ByteSize) -> Result<Vec<u8>, Problem> {
+    // A client that is still sending sees a reset instead of the answer, so a little too much is read and dropped.
+    let drained = limit.as_u64().saturating_mul(8);
+    let mut chunks = request.into_body().into_data_stream();
+    let (mut bytes, mut total) = (Vec::new(), 0);
+    while total <= drained
+        && let Some(chunk) = chunks.next().await
+    {
+        let chunk = chunk.map_err(|_| Problem::malformed("the body broke off"))?;
+        total += chunk.len() as u64;
+        if total <= limit.as_u64() {
+            bytes.extend_from_slice(&chunk);
+        }
+    }
+    if total > limit.as_u64() {
+        Err(Problem::new(Code::TooLarge, format!("the body is larger than {limit}")))
+    } else {
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,63 @@
+//! The REST API: from requests to inputs and queries, and from their results to answers.
+
+mod answer;
+mod cases;
+mod commands;
+mod envelope;
+mod extract;
+mod health;
+mod openapi;
+mod problem;
+mod server;
+
+use std::sync::Arc;
+
+use axum::{Router, middleware};
+use utoipa::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+use utoipa_swagger_ui::SwaggerUi;
+
+pub use server::serve;
+
+use crate::auth::Authenticator;
+use crate::engine::Engine;
+use crate::health::Health;
+use problem::{Code, Problem};
+
+pub struct Api {
+    pub engine: Arc<Engine>,
+    pub authenticator: Authenticator,
+    pub health: Arc<Health>,
+}
+
+type State = axum::extract::State<Arc<Api>>;
+
+fn routes() -> OpenApiRouter<Arc<Api>> {
+    OpenApiRouter::with_openapi(openapi::Document::openapi())
+        .routes(routes!(cases::list_all))
+        .routes(routes!(cases::list, commands::create))
+        .routes(routes!(cases::read))
+        .routes(routes!(cases::status))
+        .routes(routes!(cases::history))
+        .routes(routes!(commands::act))
+        .routes(routes!(health::live))
+        .routes(routes!(health::ready))
+}
+
+pub fn document() -> utoipa::openapi::OpenApi {
+    openapi::completed(routes().into_openapi())
+}
+
+pub fn router(api: Arc<Api>) -> Router {
+    // By default the page would send the document's URL to a public validator.
+    let page = utoipa_swagger_ui::Config::default().validator_url("none");
+    Router::from(routes())
+        .merge(SwaggerUi::new("/docs").url("/openapi.json", document()).config(page))
+        .fallback(async || Problem::new(Code::NotFound, "there is no such path; /docs lists them"))
+        .method_not_allowed_fallback(async || {
+            Problem::new(Code::MethodNotAllowed, "this path does not take this method")
+        })
+        .layer(middleware::from_fn(envelope::around))
+        .with_state(api)
+}

@@ -1,0 +1,69 @@
+//! What the OpenAPI document says beside the routes.
+
+use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
+use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityScheme};
+use utoipa::openapi::{Content, Ref, Required, ResponseBuilder};
+use utoipa::{IntoParams, OpenApi, PartialSchema};
+
+use super::problem::{PROBLEM_JSON, ProblemBody};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "casework"),
+    components(schemas(ProblemBody)),
+    security(("bearer" = [])),
+    tags(
+        (name = "commands", description = "They answer only after the commit"),
+        (name = "cases", description = "A case outside the caller's tenant or access is 404"),
+        (name = "health"),
+    ),
+)]
+pub struct Document;
+
+/// Adds what holds for every operation.
+pub fn completed(mut document: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi {
+    document.info.license = None;
+    let bearer = HttpBuilder::new().scheme(HttpAuthScheme::Bearer).bearer_format("JWT").build();
+    document.components.get_or_insert_default().add_security_scheme("bearer", SecurityScheme::Http(bearer));
+    let problem = ResponseBuilder::new()
+        .description("A problem (RFC 9457); `code` says which")
+        .content(PROBLEM_JSON, Content::new(Some(Ref::from_schema_name("Problem"))))
+        .build();
+    for path in document.paths.paths.values_mut() {
+        for operation in [&mut path.get, &mut path.post, &mut path.delete].into_iter().flatten() {
+            operation.responses.responses.insert("default".into(), problem.clone().into());
+        }
+    }
+    document
+}
+
+fn parameter(name: &str, place: ParameterIn, description: &str) -> Parameter {
+    let required = if place == ParameterIn::Path { Required::True } else { Required::False };
+    ParameterBuilder::new()
+        .name(name)
+        .parameter_in(place)
+        .required(required)
+        .description(Some(description))
+        .schema(Some(String::schema()))
+        .build()
+}
+
+macro_rules! parameters {
+    ($($group:ident: $($place:ident $name:literal $description:literal),+;)*) => {$(
+        pub struct $group;
+
+        impl IntoParams for $group {
+            fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+                vec![$(parameter($name, ParameterIn::$place, $description)),+]
+            }
+        }
+    )*};
+}
+
+parameters! {
+    TypePath: Path "type" "The case type";
+    CasePath: Path "type" "The case type", Path "case" "The case's id or number";
+    Repeatable: Header "Idempotency-Key" "A repeat with the same key changes nothing, and answers for the same case";
+    IfMatch: Header "If-Match" "An `ETag`: the answer is 412 if the case has changed since";
+    Wait: Header "Prefer" "`wait=N` holds the answer for up to N seconds (30 at most), until the case is completed";
+}

@@ -1,0 +1,42 @@
+//! Accepts connections. axum's own server would wait for a silent client for ever.
+
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio_io_timeout::TimeoutStream;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Limits;
+
+const MAX_HEADER_BYTES: usize = 64 * 1024;
+
+/// After `stop`, answers the requests that are under way.
+pub async fn serve(listener: TcpListener, router: Router, limits: Limits, stop: CancellationToken) {
+    let connections = GracefulShutdown::new();
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(limits.idle_timeout.0).max_buf_size(MAX_HEADER_BYTES);
+    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
+        match accepted {
+            Ok((socket, _)) => {
+                let _ = socket.set_nodelay(true);
+                let mut socket = TimeoutStream::new(socket);
+                socket.set_write_timeout(Some(limits.client_timeout.0));
+                let connection =
+                    http.serve_connection(TokioIo::new(Box::pin(socket)), TowerToHyperService::new(router.clone()));
+                tokio::spawn(connections.watch(connection));
+            }
+            Err(error) => {
+                // Mostly for want of file descriptors, which only time cures.
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+    drop(listener);
+    connections.shutdown().await;
+}

@@ -1,0 +1,136 @@
+//! One running instance: its parts wired together, started and stopped in order.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::net::TcpSocket;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::api::{self, Api};
+use crate::auth::{Authenticator, Secret};
+use crate::broker::{self, Broker};
+use crate::config::Config;
+use crate::definition::Definition;
+use crate::engine::Engine;
+use crate::health::{Health, Part};
+use crate::store::{Store, StoreError};
+use crate::workers;
+
+const BACKLOG: u32 = 4096;
+
+pub struct Settings {
+    pub config: Config,
+    pub definitions: Vec<Definition>,
+    pub database_url: String,
+    pub amqp_url: String,
+    pub listen: SocketAddr,
+    pub secret: Secret,
+}
+
+pub struct App {
+    pub address: SocketAddr,
+    pub engine: Arc<Engine>,
+    health: Arc<Health>,
+    /// Everything through which inputs come in. It stops first.
+    doors: Stage,
+    relay: Stage,
+}
+
+#[derive(Default)]
+struct Stage {
+    tasks: TaskTracker,
+    stop: CancellationToken,
+}
+
+impl Stage {
+    async fn finish(&self) {
+        self.stop.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}
+
+impl App {
+    /// Listens at once, so that liveness can be asked, and returns when the database is ready. The broker may be down.
+    pub async fn start(settings: Settings) -> anyhow::Result<Self> {
+        let Settings { config, definitions, database_url, amqp_url, listen, secret } = settings;
+        let (doors, relay, health) = (Stage::default(), Stage::default(), Arc::new(Health::default()));
+        let broker = Broker::new(&amqp_url, &config)?;
+        let store = Store::new(&database_url, &config.limits).context("DATABASE_URL is not a PostgreSQL URL")?;
+        let engine = Arc::new(Engine::start(config, store, doors.stop.clone())?);
+
+        let listener = bind(listen)
+            .with_context(|| format!("cannot listen on {listen}; set CASEWORK_LISTEN to another address"))?;
+        let address = listener.local_addr()?;
+        let api = Api { engine: engine.clone(), authenticator: Authenticator::new(&secret)?, health: health.clone() };
+        doors.tasks.spawn(api::serve(
+            listener,
+            api::router(Arc::new(api)),
+            engine.config.limits.clone(),
+            doors.stop.clone(),
+        ));
+        tracing::info!(%address, "listening");
+
+        prepare_database(&engine, &health).await?;
+        engine.catalog.install(&definitions).await?;
+        health.finish_starting();
+
+        doors.tasks.spawn(workers::monitor(engine.clone(), health.clone(), doors.stop.clone()));
+        doors.tasks.spawn(workers::fire_timers(engine.clone(), health.clone(), doors.stop.clone()));
+        doors.tasks.spawn(broker::consume(engine.clone(), broker.clone(), health.clone(), doors.stop.clone()));
+        relay.tasks.spawn(broker::relay(engine.clone(), broker, health.clone(), relay.stop.clone()));
+        Ok(Self { address, engine, health, doors, relay })
+    }
+
+    /// Answers what is under way and sends what that committed. Whatever is cut off is safe in the database.
+    pub async fn stop(self) {
+        let limits = &self.engine.config.limits;
+        self.health.start_draining();
+        tracing::info!("draining");
+        tokio::time::sleep(limits.drain_delay.map_or(Duration::ZERO, |delay| delay.0)).await;
+        let drained = tokio::time::timeout(limits.shutdown_timeout.0, async {
+            self.doors.finish().await;
+            self.relay.finish().await;
+        });
+        let drained = drained.await.is_ok();
+        tracing::info!(drained, "stopped");
+    }
+}
+
+fn bind(address: SocketAddr) -> std::io::Result<tokio::net::TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Waits for a database that is away, but not for one that says no.
+async fn prepare_database(engine: &Engine, health: &Health) -> anyhow::Result<()> {
+    loop {
+        let prepared = async {
+            engine.store.migrate().await?;
+            engine.clock.synchronize(&mut engine.store.session()).await
+        };
+        match prepared.await {
+            Ok(()) => return Ok(()),
+            Err(error @ StoreError::Refused(_)) => return Err(error.into()),
+            Err(error) => health.down(Part::Database, error.before_commit()),
+        }
+        tokio::time::sleep(Duration::from_millis(250)).await;
+    }
+}
+
+/// Ends at SIGTERM or SIGINT, which from this call on no longer end the process.
+pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

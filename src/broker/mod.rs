@@ -1,0 +1,117 @@
+//! RabbitMQ: the relay that empties the outbox, and the consumer that fills the inbox.
+
+mod consumer;
+mod lines;
+mod publisher;
+mod relay;
+mod topology;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use backon::{BackoffBuilder, ExponentialBuilder};
+use lapin::tcp::OwnedTLSConfig;
+use lapin::uri::AMQPUri;
+use lapin::{Channel, Connection, ConnectionProperties, DefaultConnectionBuilder};
+use tokio_util::sync::CancellationToken;
+
+pub use consumer::consume;
+pub use relay::relay;
+pub use topology::{Topology, quorum};
+
+use crate::config::Config;
+use crate::health::{Health, Part};
+
+/// For any one exchange with the broker. A call can hang for good when the broker goes.
+const PATIENCE: Duration = Duration::from_secs(5);
+const HEARTBEAT_SECONDS: u16 = 10;
+const RECONNECT: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(50))
+    .with_max_delay(Duration::from_secs(1))
+    .with_jitter()
+    .without_max_times();
+
+#[derive(Clone)]
+pub struct Broker {
+    uri: AMQPUri,
+    authority: Option<String>,
+    pub topology: Topology,
+}
+
+/// A connection with its one channel, on which the topology is declared.
+pub struct Link {
+    connection: Connection,
+    pub channel: Channel,
+}
+
+impl Broker {
+    pub fn new(url: &str, config: &Config) -> anyhow::Result<Self> {
+        // The parser's own message would repeat the URL, password and all.
+        let mut uri: AMQPUri = url
+            .parse()
+            .map_err(|_| anyhow::anyhow!("AMQP_URL is not a URL like amqp://user:password@host:5672/%2f"))?;
+        uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
+        uri.query.connection_timeout.get_or_insert(PATIENCE.as_millis() as u64);
+        let read = |path| std::fs::read_to_string(path).context("cannot read the broker's `ca_file`");
+        let authority = config.broker.ca_file.as_ref().map(read).transpose()?;
+        Ok(Self { uri, authority, topology: Topology::new(config) })
+    }
+
+    /// A connection for each purpose: one that a broker alarm blocks sends nothing, not even acks.
+    pub async fn connect(&self, purpose: &str) -> anyhow::Result<Link> {
+        in_time(async {
+            let properties = ConnectionProperties::default().with_connection_name(format!("casework {purpose}").into());
+            let tls = OwnedTLSConfig { identity: None, cert_chain: self.authority.clone() };
+            let builder = DefaultConnectionBuilder::new()?.with_uri(self.uri.clone());
+            let connection = builder.with_properties(properties).with_tls_config(tls).connect().await?;
+            let channel = connection.create_channel().await?;
+            self.topology.declare(&channel).await?;
+            anyhow::Ok(Link { connection, channel })
+        })
+        .await
+    }
+}
+
+impl Link {
+    async fn close(self) {
+        let _ = tokio::time::timeout(Duration::from_secs(1), self.connection.close(200, "stopping".into())).await;
+    }
+}
+
+async fn in_time<T, E: Into<anyhow::Error>>(work: impl Future<Output = Result<T, E>>) -> anyhow::Result<T> {
+    tokio::time::timeout(PATIENCE, work).await.context("the broker did not answer in time")?.map_err(Into::into)
+}
+
+/// Hands out one link after another, with growing pauses while the broker is away.
+struct Supervisor {
+    broker: Broker,
+    health: Arc<Health>,
+    part: Part,
+    stop: CancellationToken,
+}
+
+impl Supervisor {
+    /// Gives nothing once the service stops.
+    async fn link(&self, purpose: &str) -> Option<Link> {
+        let connecting = async {
+            for pause in RECONNECT.build() {
+                match self.broker.connect(purpose).await {
+                    Ok(link) => return Some(link),
+                    Err(error) => self.health.down(self.part, format!("cannot use the broker: {error}")),
+                }
+                tokio::time::sleep(pause).await;
+            }
+            None
+        };
+        self.stop.run_until_cancelled(connecting).await?
+    }
+
+    async fn ended(&self, link: Link, result: anyhow::Result<()>) {
+        if let Err(error) = &result {
+            self.health.down(self.part, format!("lost the broker: {error}"));
+        }
+        link.close().await;
+        self.stop.run_until_cancelled(tokio::time::sleep(Duration::from_millis(100))).await;
+    }
+}

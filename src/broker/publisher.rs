@@ -1,0 +1,56 @@
+//! Publishes a batch, and finds out what became of each message.
+
+use std::collections::HashSet;
+
+use futures_util::future::try_join_all;
+use lapin::options::BasicPublishOptions;
+use lapin::types::ShortString;
+use lapin::{BasicProperties, Channel, Confirmation};
+
+use super::Topology;
+use crate::message::{CLOUD_EVENT_JSON, Outgoing};
+
+const PERSISTENT: u8 = 2;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Sent {
+    Confirmed,
+    /// Confirmed too, but no queue took it.
+    Unroutable,
+    Refused,
+}
+
+pub async fn publish(channel: &Channel, topology: &Topology, batch: &[&Outgoing]) -> anyhow::Result<Vec<Sent>> {
+    let publishes: Vec<_> = batch.iter().map(|message| publish_one(channel, topology, message)).collect();
+    let confirmations = try_join_all(try_join_all(publishes).await?).await?;
+    let acks: Vec<bool> = confirmations.iter().map(Confirmation::is_ack).collect();
+    // lapin hands returned messages to confirms first in, first out, so one can land on the wrong publish.
+    let returned = confirmations.into_iter().filter_map(Confirmation::take_message);
+    let returned: HashSet<uuid::Uuid> = returned
+        .filter_map(|message| message.delivery.properties.message_id().as_ref()?.as_str().parse().ok())
+        .collect();
+    let outcome = |(message, is_ack): (&&Outgoing, bool)| match (is_ack, returned.contains(&message.id.0)) {
+        (false, _) => Sent::Refused,
+        (true, true) => Sent::Unroutable,
+        (true, false) => Sent::Confirmed,
+    };
+    Ok(batch.iter().zip(acks).map(outcome).collect())
+}
+
+async fn publish_one(
+    channel: &Channel,
+    topology: &Topology,
+    message: &Outgoing,
+) -> anyhow::Result<lapin::PublisherConfirm> {
+    let mut properties = BasicProperties::default()
+        .with_delivery_mode(PERSISTENT)
+        .with_content_type(CLOUD_EVENT_JSON.into())
+        .with_message_id(ShortString::try_new(message.id.to_string())?)
+        .with_type(ShortString::try_new(&message.kind)?);
+    if let Some(id) = message.correlation_id() {
+        properties = properties.with_correlation_id(ShortString::try_new(id)?);
+    }
+    let (exchange, key) = (topology.exchange(message.exchange), ShortString::try_new(message.routing_key())?);
+    let options = BasicPublishOptions { mandatory: true, immediate: false };
+    Ok(channel.basic_publish(exchange, key, options, message.body.as_bytes(), properties).await?)
+}

@@ -1,0 +1,81 @@
+//! The variables that expressions see.
+
+use serde_json::{Value, json};
+
+use super::{Actor, Case, Event};
+use crate::calendar::Time;
+use crate::definition::CaseType;
+use crate::expr::Binding;
+
+/// The variables that exist only in some places.
+#[derive(Clone, Copy, Default)]
+pub struct Extras<'a> {
+    pub actor: Option<&'a Actor>,
+    pub input: Option<&'a Value>,
+    pub event: Option<&'a Event>,
+    pub gates: Option<&'a Value>,
+    pub response: Option<&'a Value>,
+}
+
+pub fn scope<'a>(
+    case_type: &'a CaseType,
+    case: &'a Case,
+    extras: Extras<'a>,
+    now: Time,
+) -> impl Fn(&str) -> Option<Binding<'a>> {
+    move |name| match name {
+        "data" => Some(case.data.as_ref().into()),
+        "case" => Some(header(case)),
+        "steps" => Some(steps(case_type, case)),
+        "now" => Some(Binding::Time(now)),
+        "actor" => extras.actor.map(actor),
+        "input" => extras.input.map(Binding::from),
+        "event" => extras.event.map(event),
+        "gates" => extras.gates.map(Binding::from),
+        "response" => extras.response.map(Binding::from),
+        _ => None,
+    }
+}
+
+fn header(case: &Case) -> Binding<'_> {
+    Binding::Fields(vec![
+        ("id", Binding::of(case.id.to_string())),
+        ("number", Binding::of(case.number.clone())),
+        ("reference", Binding::of(case.reference.clone())),
+        ("state", Binding::of((!case.state.is_empty()).then(|| case.state.clone()))),
+        ("createdBy", Binding::of(case.created_by.clone())),
+        ("createdAt", Binding::Time(case.created_at)),
+        ("assignee", Binding::of(case.assignee.clone())),
+    ])
+}
+
+/// A step that never started has a null status, so that asking for it is no failure.
+fn steps<'a>(case_type: &'a CaseType, case: &'a Case) -> Binding<'a> {
+    let latest = case.latest_attempts();
+    let step = |name: &'a String| {
+        let attempt = latest.get(name.as_str()).copied();
+        let status = Binding::of(json!(attempt.map(|attempt| attempt.status)));
+        let result = attempt.map_or(&Value::Null, |attempt| &attempt.result);
+        (name.as_str(), Binding::Fields(vec![("status", status), ("result", result.into())]))
+    };
+    Binding::Fields(case_type.steps.keys().map(step).collect())
+}
+
+fn actor(actor: &Actor) -> Binding<'_> {
+    Binding::Fields(vec![
+        ("id", Binding::of(actor.id.clone())),
+        ("roles", Binding::of(actor.roles.clone())),
+        ("claims", (&actor.claims).into()),
+    ])
+}
+
+fn event(event: &Event) -> Binding<'_> {
+    Binding::Fields(vec![
+        ("id", Binding::of(event.id.clone())),
+        ("source", Binding::of(event.source.clone())),
+        ("type", Binding::of(event.kind.clone())),
+        ("subject", Binding::of(event.subject.clone())),
+        ("time", event.time.map_or(Binding::of(Value::Null), Binding::Time)),
+        ("data", (&event.data).into()),
+    ])
+}

@@ -1,0 +1,45 @@
+use std::net::SocketAddr;
+
+use anyhow::Context;
+
+use super::{DEFAULT_LISTEN, Project};
+use crate::app::{App, Settings, stop_signal};
+use crate::auth::Secret;
+use crate::telemetry;
+
+/// Run the service, on the servers that DATABASE_URL and AMQP_URL name
+#[derive(clap::Args)]
+pub struct Serve {
+    #[command(flatten)]
+    project: Project,
+    /// The address to listen on
+    #[arg(long, env = "CASEWORK_LISTEN", default_value = DEFAULT_LISTEN)]
+    listen: SocketAddr,
+}
+
+impl Serve {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let (config, definitions) = self.project.load()?;
+        // Not arguments: those show in the list of processes.
+        let required = |name: &str| {
+            std::env::var(name).ok().with_context(|| format!("{name} is not set; `casework dev` runs without it"))
+        };
+        let settings = Settings {
+            secret: Secret::new(required("CASEWORK_JWT_SECRET")?)?,
+            database_url: required("DATABASE_URL")?,
+            amqp_url: required("AMQP_URL")?,
+            listen: self.listen,
+            config,
+            definitions,
+        };
+        telemetry::log_as_json();
+        let mut stop = std::pin::pin!(stop_signal()?);
+        let app = tokio::select! {
+            app = App::start(settings) => app?,
+            () = &mut stop => return Ok(()),
+        };
+        stop.await;
+        app.stop().await;
+        Ok(())
+    }
+}

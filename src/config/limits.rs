@@ -1,0 +1,46 @@
+use std::num::NonZeroU32;
+
+use bytesize::ByteSize;
+use serde::Deserialize;
+
+use super::peer::count;
+use crate::calendar::Exact;
+
+/// Every size, rate and retention. `docs/configuration.md` explains each.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Limits {
+    pub request_size: ByteSize,
+    pub message_size: ByteSize,
+    pub case_size: ByteSize,
+    pub response_size: ByteSize,
+    pub database_timeout: Exact,
+    pub database_connections: NonZeroU32,
+    pub client_timeout: Exact,
+    pub idle_timeout: Exact,
+    pub drain_delay: Option<Exact>,
+    pub shutdown_timeout: Exact,
+    pub hold: Exact,
+    pub keep_keys: Exact,
+    pub keep_messages: Exact,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            request_size: ByteSize::mib(1),
+            message_size: ByteSize::mib(1),
+            case_size: ByteSize::mib(4),
+            response_size: ByteSize::mib(1),
+            database_timeout: Exact::seconds(3),
+            database_connections: count(8),
+            client_timeout: Exact::seconds(10),
+            idle_timeout: Exact::seconds(75),
+            drain_delay: None,
+            shutdown_timeout: Exact::seconds(20),
+            hold: Exact::hours(7 * 24),
+            keep_keys: Exact::hours(24),
+            keep_messages: Exact::hours(30 * 24),
+        }
+    }
+}

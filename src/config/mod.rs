@@ -1,0 +1,110 @@
+//! `casework.yaml`, and the reading of YAML that the case types share with it.
+
+mod limits;
+mod mistake;
+mod peer;
+mod setting;
+mod yaml;
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+pub use limits::Limits;
+pub use mistake::{Mistake, Mistakes, suggestion};
+pub use peer::{Breaker, OAuth2, Peer};
+pub use setting::Setting;
+pub use yaml::{Finding, YamlFile};
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Config {
+    /// The folder of case types, relative to this file.
+    pub case_types: PathBuf,
+    pub peers: IndexMap<String, Peer>,
+    pub broker: Broker,
+    pub limits: Limits,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Broker {
+    /// Starts the name of every exchange and queue.
+    pub prefix: String,
+    /// An authority to trust for `amqps`, beside the system's.
+    pub ca_file: Option<PathBuf>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            case_types: "case-types".into(),
+            peers: IndexMap::new(),
+            broker: Broker::default(),
+            limits: Limits::default(),
+        }
+    }
+}
+
+impl Default for Broker {
+    fn default() -> Self {
+        Self { prefix: "casework".into(), ca_file: None }
+    }
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, Mistakes> {
+        let mut config = Self::from_file(&YamlFile::read(path)?)?;
+        let ca_files = config.peers.values_mut().map(|peer| &mut peer.ca_file).chain([&mut config.broker.ca_file]);
+        for relative in ca_files.flatten().chain([&mut config.case_types]) {
+            *relative = path.with_file_name("").join(&relative);
+        }
+        Ok(config)
+    }
+
+    pub fn from_file(file: &YamlFile) -> Result<Self, Mistakes> {
+        let config: Self = file.parse()?;
+        file.report(config.findings())?;
+        Ok(config)
+    }
+
+    fn findings(&self) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        let mut require = |holds: bool, path: &[&str], message: &str| {
+            let path = path.iter().map(|&step| step.into()).collect();
+            findings.extend((!holds).then(|| Finding { path, message: message.into(), help: None }));
+        };
+        require(
+            self.broker.prefix.split('.').all(is_name) && self.broker.prefix.len() <= 200,
+            &["broker", "prefix"],
+            NAME_RULE,
+        );
+        for (name, peer) in &self.peers {
+            require(is_name(name), &["peers", name], NAME_RULE);
+            let is_base =
+                |url: &url::Url| matches!(url.scheme(), "http" | "https") && url.query().or(url.fragment()).is_none();
+            require(
+                peer.url.as_ref().is_none_or(is_base),
+                &["peers", name, "url"],
+                "a peer's `url` is http or https, without a query",
+            );
+            let breaker = &peer.breaker;
+            require(
+                breaker.min_calls <= breaker.window,
+                &["peers", name, "breaker"],
+                "`min_calls` (20 by default) cannot exceed `window`",
+            );
+        }
+        findings
+    }
+}
+
+pub const NAME_RULE: &str = "a name starts with a letter, and has up to 64 letters, digits, `_` and `-`";
+
+/// Names appear in URLs and routing keys, where they must need no escaping.
+pub fn is_name(text: &str) -> bool {
+    text.len() <= 64
+        && text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'))
+}

@@ -1,0 +1,166 @@
+//! Reads YAML into types, and finds the line that a mistake is on.
+
+use std::fmt;
+use std::path::Path;
+
+use serde::de::{self, Deserialize, DeserializeOwned, Deserializer};
+use serde_saphyr::{Error, Location, MessageFormatter, Spanned, UserMessageFormatter};
+
+use super::mistake::{Mistake, Mistakes, Place, suggestion};
+
+/// Keys of the format that have no implementation, and so may not pass for misspellings.
+const UNSUPPORTED: &[&str] = &[
+    "after_close",
+    "assign",
+    "calendar",
+    "calendars",
+    "create",
+    "deadlines",
+    "documents",
+    "extend",
+    "give_up",
+    "lookups",
+    "post",
+    "reference",
+    "remind",
+    "request",
+    "resend",
+    "retain",
+    "search",
+    "since",
+    "start",
+    "status",
+    "subscriptions",
+    "task",
+    "undo",
+    "work",
+];
+
+pub struct YamlFile {
+    pub name: String,
+    pub text: String,
+}
+
+/// A mistake that shows only once the whole file is read, at a path such as `["states", "open", "next"]`.
+pub struct Finding {
+    pub path: Vec<String>,
+    pub message: String,
+    pub help: Option<String>,
+}
+
+impl YamlFile {
+    pub fn new(name: impl Into<String>, text: &str) -> Self {
+        Self { name: name.into(), text: text.trim_start_matches('\u{feff}').into() }
+    }
+
+    pub fn read(path: &Path) -> Result<Self, Mistake> {
+        let text = std::fs::read_to_string(path).map_err(|error| Mistake::in_file(path.display(), error))?;
+        Ok(Self::new(path.display().to_string(), &text))
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Mistake> {
+        let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+        serde_saphyr::from_str_with_options(&self.text, options).map_err(|error| {
+            let (message, help) = explain(error.original_error());
+            self.mistake(error.location(), message, help)
+        })
+    }
+
+    pub fn report(&self, findings: Vec<Finding>) -> Result<(), Mistakes> {
+        if findings.is_empty() {
+            return Ok(());
+        }
+        let root: Spanned<Node> = self.parse()?;
+        let place = |finding: Finding| self.mistake(Some(locate(&root, &finding.path)), finding.message, finding.help);
+        let mut mistakes: Vec<Mistake> = findings.into_iter().map(place).collect();
+        mistakes.sort_by_key(|mistake| mistake.place.as_ref().map(|place| place.line));
+        Err(Mistakes(mistakes))
+    }
+
+    fn mistake(&self, location: Option<Location>, message: String, help: Option<String>) -> Mistake {
+        let place = location.and_then(|location| {
+            let (line, column) = (location.line() as usize, location.column() as usize);
+            let source_line = self.text.lines().nth(line.checked_sub(1)?).unwrap_or_default().into();
+            Some(Place { line, column, length: location.span().len() as usize, source_line })
+        });
+        Mistake { file: self.name.clone(), place, message, help }
+    }
+}
+
+fn explain(error: &Error) -> (String, Option<String>) {
+    match error {
+        Error::SerdeUnknownField { field, .. } if UNSUPPORTED.contains(&field.as_str()) => {
+            (format!("this version of casework does not support `{field}` here"), None)
+        }
+        Error::SerdeUnknownField { field, expected, .. } => {
+            (format!("unknown key `{field}`"), Some(suggestion(field, expected.iter().copied())))
+        }
+        Error::SerdeUnknownVariant { variant, expected, .. } => {
+            (format!("unknown value `{variant}`"), Some(suggestion(variant, expected.iter().copied())))
+        }
+        Error::InvalidBooleanStrict { .. } => ("this is not a boolean".into(), Some("write `true` or `false`".into())),
+        _ => (UserMessageFormatter.format_message(error).into_owned(), None),
+    }
+}
+
+/// The deepest node on the path that exists. A list index is skipped where the author wrote one item and no list.
+fn locate(root: &Spanned<Node>, path: &[String]) -> Location {
+    let (mut node, mut location) = (root, root.referenced);
+    for step in path {
+        let found = match &node.value {
+            Node::List(items) => {
+                step.parse().ok().and_then(|index: usize| items.get(index)).map(|item| (item, item.referenced))
+            }
+            Node::Map(entries) => entries.iter().find(|(key, _)| key.value == *step).map(|(key, value)| {
+                (value, if matches!(value.value, Node::Scalar) { value.referenced } else { key.referenced })
+            }),
+            Node::Scalar => None,
+        };
+        (node, location) = found.unwrap_or((node, location));
+    }
+    location
+}
+
+enum Node {
+    Scalar,
+    List(Vec<Spanned<Node>>),
+    Map(Vec<(Spanned<String>, Spanned<Node>)>),
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Node::Scalar)
+    }
+}
+
+macro_rules! scalars {
+    ($($visit:ident($($type:ty)?)),*) => {
+        $(fn $visit<E: de::Error>(self $(, _: $type)?) -> Result<Node, E> { Ok(Node::Scalar) })*
+    };
+}
+
+impl<'de> de::Visitor<'de> for Node {
+    type Value = Node;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("YAML")
+    }
+
+    scalars!(
+        visit_unit(),
+        visit_none(),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
+        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Node::List)
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
+        std::iter::from_fn(|| entries.next_entry().transpose()).collect::<Result<_, _>>().map(Node::Map)
+    }
+}

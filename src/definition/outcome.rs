@@ -1,0 +1,103 @@
+use std::fmt;
+
+use indexmap::IndexMap;
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{self, Deserialize, Deserializer};
+
+use crate::expr::{Expression, Template};
+
+/// As a target: the state before the current one.
+pub const PREVIOUS: &str = "previous";
+
+#[derive(Debug, Default, serde::Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Outcome {
+    #[serde(rename = "if")]
+    pub condition: Option<Expression>,
+    pub set: Option<Template>,
+    pub emit: IndexMap<String, Template>,
+    pub to: Option<String>,
+}
+
+impl Outcome {
+    pub fn is_empty(&self) -> bool {
+        self.set.is_none() && self.emit.is_empty() && self.to.is_none()
+    }
+}
+
+/// The first whose `if` holds is taken. Written as one outcome or as a list.
+#[derive(Debug)]
+pub struct Outcomes(pub Vec<Outcome>);
+
+impl Outcomes {
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.0.iter().flat_map(|outcome| {
+            outcome.set.iter().chain(outcome.emit.values()).flat_map(Template::expressions).chain(&outcome.condition)
+        })
+    }
+
+    pub fn targets(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|outcome| outcome.to.as_deref())
+    }
+}
+
+impl<'de> Deserialize<'de> for Outcomes {
+    // An untagged enum would lose both the cause of a mistake and its line.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(OneOrList)
+    }
+}
+
+struct OneOrList;
+
+impl<'de> de::Visitor<'de> for OneOrList {
+    type Value = Outcomes;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an outcome such as `{to: STATE}`, or a list of them")
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, one: A) -> Result<Outcomes, A::Error> {
+        Ok(Outcomes(vec![Outcome::deserialize(MapAccessDeserializer::new(one))?]))
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, list: A) -> Result<Outcomes, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(list)).map(Outcomes)
+    }
+}
+
+/// Declares a section that has an outcome's keys beside its own, or a list of outcomes under `then`.
+/// `#[serde(flatten)]` would let unknown keys through.
+macro_rules! section_with_outcome {
+    ($(#[doc = $doc:literal])* pub struct $name:ident { $($(#[serde($($serde:tt)*)])? pub $field:ident: $type:ty,)* }) => {
+        $(#[doc = $doc])*
+        #[derive(Debug)]
+        pub struct $name {
+            $(pub $field: $type,)*
+            pub then: Outcomes,
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                #[derive(Deserialize)]
+                #[serde(deny_unknown_fields)]
+                struct Written {
+                    $($(#[serde($($serde)*)])? $field: $type,)*
+                    then: Option<Outcomes>,
+                    set: Option<Template>,
+                    #[serde(default)]
+                    emit: IndexMap<String, Template>,
+                    to: Option<String>,
+                }
+                let Written { $($field,)* then, set, emit, to } = Written::deserialize(deserializer)?;
+                let beside = Outcome { condition: None, set, emit, to };
+                if then.is_some() && !beside.is_empty() {
+                    return Err(serde::de::Error::custom("with `then`, every key of an outcome belongs in its list"));
+                }
+                Ok(Self { $($field,)* then: then.unwrap_or(Outcomes(vec![beside])) })
+            }
+        }
+    };
+}
+
+pub(super) use section_with_outcome;

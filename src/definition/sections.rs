@@ -1,0 +1,204 @@
+//! The sections of a case-type file, as written.
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::outcome::section_with_outcome;
+use super::{InputSchema, Outcome, Outcomes, Schema};
+use crate::calendar::Exact;
+use crate::expr::{Expression, Template, UrlTemplate};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Access {
+    pub all: Vec<Role>,
+    pub own: Vec<Role>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Role(pub String);
+
+impl TryFrom<Value> for Role {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        match value {
+            Value::String(role) => Ok(Self(role)),
+            Value::Object(_) => Err("this version of casework does not support access by `where`"),
+            _ => Err("expected the name of a role"),
+        }
+    }
+}
+
+section_with_outcome! {
+    /// What a caller may do. `create` is one too, without `from` and `input`.
+    pub struct Action {
+        pub title: Option<String>,
+        pub from: Option<FromStates>,
+        pub roles: Vec<String>,
+        pub input: Option<InputSchema>,
+        #[serde(default)]
+        pub require: Vec<Requirement>,
+        #[serde(default)]
+        pub not_by: Vec<String>,
+        #[serde(default)]
+        pub gates: Vec<String>,
+        pub unavailable: Option<Outcomes>,
+        #[serde(default = "default_budget")]
+        pub budget: Exact,
+    }
+}
+
+impl Action {
+    pub fn outcomes(&self) -> impl Iterator<Item = &Outcomes> {
+        self.unavailable.iter().chain([&self.then])
+    }
+}
+
+fn default_budget() -> Exact {
+    Exact::millis(800)
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Requirement {
+    pub that: Expression,
+    #[serde(rename = "else")]
+    pub otherwise: String,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "Value")]
+pub enum FromStates {
+    /// Every state that is not final.
+    Any,
+    Named(Vec<String>),
+}
+
+impl TryFrom<Value> for FromStates {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        match value {
+            Value::String(word) if word == "any" => Ok(Self::Any),
+            Value::String(state) => Ok(Self::Named(vec![state])),
+            list => serde_json::from_value(list).map(Self::Named).map_err(|_| "expected `any`, or a list of states"),
+        }
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct State {
+    pub title: Option<String>,
+    #[serde(rename = "final")]
+    pub is_final: bool,
+    pub next: Option<Outcomes>,
+    #[serde(rename = "await")]
+    pub awaits: Vec<String>,
+    pub done: Option<Outcomes>,
+    pub failed: Option<Outcomes>,
+    pub timeout: Option<Timeout>,
+}
+
+impl State {
+    /// Each way in which the state moves a case by itself, by its key.
+    pub fn exits(&self) -> impl Iterator<Item = (&'static str, &Outcomes)> {
+        let timeout = self.timeout.as_ref().map(|timeout| &timeout.then);
+        [
+            ("next", self.next.as_ref()),
+            ("done", self.done.as_ref()),
+            ("failed", self.failed.as_ref()),
+            ("timeout", timeout),
+        ]
+        .into_iter()
+        .filter_map(|(key, outcomes)| Some((key, outcomes?)))
+    }
+}
+
+section_with_outcome! {
+    pub struct Timeout {
+        pub after: Exact,
+    }
+}
+
+section_with_outcome! {
+    /// What a peer's fact does to a case.
+    pub struct EventRule {
+        pub peer: String,
+        pub from: FromStates,
+        pub schema: Option<Schema>,
+        #[serde(default)]
+        pub late: Late,
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Late {
+    #[default]
+    Attention,
+    Ignore,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Step {
+    pub title: Option<String>,
+    pub peer: String,
+    #[serde(rename = "if")]
+    pub condition: Option<Expression>,
+    pub done: String,
+    pub failed: Option<String>,
+    pub error: Option<String>,
+}
+
+/// What a peer's event says about a step.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Reply {
+    Done,
+    Failed,
+    Error,
+}
+
+impl Step {
+    /// The key, event type and meaning of each reply.
+    pub fn replies(&self) -> impl Iterator<Item = (&'static str, &str, Reply)> {
+        [
+            ("done", Some(&self.done), Reply::Done),
+            ("failed", self.failed.as_ref(), Reply::Failed),
+            ("error", self.error.as_ref(), Reply::Error),
+        ]
+        .into_iter()
+        .filter_map(|(key, event_type, reply)| Some((key, event_type?.as_str(), reply)))
+    }
+
+    pub fn reply(&self, event_type: &str) -> Option<Reply> {
+        self.replies().find(|(_, declared, _)| *declared == event_type).map(|(.., reply)| reply)
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Gate {
+    pub title: Option<String>,
+    pub peer: String,
+    pub get: Option<UrlTemplate>,
+    pub post: Option<UrlTemplate>,
+    pub body: Option<Template>,
+    pub pass: Expression,
+    #[serde(rename = "else")]
+    pub otherwise: String,
+    #[serde(default)]
+    pub optional: bool,
+    #[serde(default)]
+    pub refuse_on: Vec<u16>,
+}
+
+impl Gate {
+    pub fn path(&self) -> Option<&UrlTemplate> {
+        self.get.as_ref().or(self.post.as_ref())
+    }
+}

@@ -1,0 +1,152 @@
+//! Tells the stories of `examples/demo.yaml` through the API, and prints what callers and subscribers see.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use futures_util::StreamExt;
+use lapin::Consumer;
+use lapin::options::{BasicConsumeOptions, QueueDeclareOptions};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Dev;
+use super::examples::example_file;
+use crate::config::Mistakes;
+use crate::message::Exchange;
+use crate::peers::http_client;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+const TOKEN_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Story {
+    title: String,
+    #[serde(rename = "type")]
+    type_name: String,
+    scenes: Vec<Scene>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Scene {
+    who: String,
+    role: String,
+    /// Without one, the scene opens the case.
+    action: Option<String>,
+    input: Option<Value>,
+    /// The state in which the case comes to rest.
+    until: Option<String>,
+    /// The code of the problem, if the command is to be refused.
+    refused: Option<String>,
+}
+
+pub async fn walk_through(dev: &Dev) -> anyhow::Result<()> {
+    let stories: Vec<Story> = example_file("demo.yaml")?.parse().map_err(Mistakes::from)?;
+    let link = dev.broker.connect("demo").await?;
+    let private = QueueDeclareOptions { exclusive: true, ..Default::default() };
+    let queue = link.channel.queue_declare("".into(), private, Default::default()).await?.name().clone();
+    for exchange in [Exchange::Events, Exchange::Requests].map(|exchange| dev.broker.topology.exchange(exchange)) {
+        link.channel.queue_bind(queue.clone(), exchange, "#".into(), Default::default(), Default::default()).await?;
+    }
+    let options = BasicConsumeOptions { no_ack: true, ..Default::default() };
+    let messages = link.channel.basic_consume(queue, "".into(), options, Default::default()).await?;
+    let mut stage = Stage {
+        dev,
+        messages,
+        client: http_client(PATIENCE, false, None)?,
+        base: format!("http://{}", dev.app.address),
+    };
+    for story in &stories {
+        tokio::time::timeout(PATIENCE, stage.tell(story))
+            .await
+            .with_context(|| format!("`{}` got stuck", story.title))??;
+    }
+    stories.last().map_or(Ok(()), |story| stage.print_curl(story))
+}
+
+struct Stage<'a> {
+    dev: &'a Dev,
+    client: reqwest::Client,
+    messages: Consumer,
+    base: String,
+}
+
+impl Stage<'_> {
+    async fn tell(&mut self, story: &Story) -> anyhow::Result<()> {
+        println!("\n{}", story.title);
+        let mut case = Value::Null;
+        for scene in &story.scenes {
+            let (path, body) = request(story, scene, case["number"].as_str().unwrap_or_default());
+            let response = self
+                .client
+                .post(format!("{}{path}", self.base))
+                .bearer_auth(self.token(scene)?)
+                .json(&body)
+                .send()
+                .await?;
+            let status = response.status();
+            let mut answer: Value = response.json().await?;
+            println!("  {} ({}): POST {path}", scene.who, scene.role);
+            anyhow::ensure!(
+                answer["code"].as_str() == scene.refused.as_deref(),
+                "the demo did not expect {status}: {answer}"
+            );
+            if scene.refused.is_some() {
+                println!("    {status}: {}", text(&answer["detail"]));
+                continue;
+            }
+            case = answer["case"].take();
+            println!("    {status}: {} is in {}", text(&case["number"]), text(&case["state"]));
+            self.print_messages(&case, scene.until.as_deref().unwrap_or(text(&case["state"]))).await?;
+        }
+        Ok(())
+    }
+
+    async fn print_messages(&mut self, case: &Value, until: &str) -> anyhow::Result<()> {
+        while let Some(delivery) = self.messages.next().await {
+            let message: Value = serde_json::from_slice(&delivery?.data)?;
+            if message["subject"] != case["id"] {
+                continue;
+            }
+            let is_peers_doing = message["data"]["cause"] == "message";
+            println!(
+                "      event {} {}{}",
+                message["casesequence"],
+                text(&message["type"]),
+                if is_peers_doing { "  (after a peer's message)" } else { "" }
+            );
+            if message["data"]["to"] == until {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn print_curl(&self, story: &Story) -> anyhow::Result<()> {
+        let scene = story.scenes.first().context("a story needs a scene")?;
+        let ((path, body), token) = (request(story, scene, ""), self.token(scene)?);
+        println!("\nThe API is at {0}, and its reference at {0}/docs. Open a case of your own:\n", self.base);
+        println!(
+            "curl {}{path} -H 'Authorization: Bearer {token}' -H 'Prefer: wait=5' -H 'Content-Type: application/json' -d '{body}'",
+            self.base
+        );
+        Ok(())
+    }
+
+    fn token(&self, scene: &Scene) -> anyhow::Result<String> {
+        self.dev.secret.sign(&scene.who, &[&scene.role], None, TOKEN_LIFETIME)
+    }
+}
+
+fn request(story: &Story, scene: &Scene, number: &str) -> (String, Value) {
+    let (cases, input) = (format!("/v1/cases/{}", story.type_name), scene.input.clone().unwrap_or_else(|| json!({})));
+    match &scene.action {
+        Some(action) => (format!("{cases}/{number}/actions/{action}"), input),
+        None => (cases, json!({"data": input})),
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

@@ -1,0 +1,65 @@
+//! Peers that are derived from the case types: every gate passes, and every step succeeds.
+
+mod gates;
+mod reactions;
+mod samples;
+
+use std::sync::Arc;
+
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use crate::broker::Broker;
+use crate::config::{Config, suggestion};
+use crate::definition::{CaseType, Definition};
+use crate::engine::Engine;
+
+/// Dropping it stops the peers.
+pub struct Simulation {
+    cast: Arc<Cast>,
+    tasks: JoinSet<()>,
+}
+
+/// Who is simulated, and for which case types.
+struct Cast {
+    case_types: Vec<Arc<CaseType>>,
+    peers: Vec<String>,
+}
+
+impl Simulation {
+    /// Starts the HTTP side, and points the configuration at it.
+    pub async fn stand_in(
+        config: &mut Config,
+        definitions: &[Definition],
+        real_peers: &[String],
+    ) -> anyhow::Result<Self> {
+        if let Some(unknown) = real_peers.iter().find(|name| !config.peers.contains_key(*name)) {
+            anyhow::bail!(
+                "there is no peer named `{unknown}`; {}",
+                suggestion(unknown, config.peers.keys().map(String::as_str))
+            );
+        }
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let mut peers = Vec::new();
+        for (name, peer) in config.peers.iter_mut().filter(|(name, _)| !real_peers.contains(name)) {
+            if let Some(url) = &mut peer.url {
+                *url = format!("http://{}/{name}", listener.local_addr()?).parse()?;
+            }
+            (peer.amqp_user, peer.oauth2, peer.ca_file) = (None, None, None);
+            peer.headers.clear();
+            peers.push(name.clone());
+        }
+        let cast =
+            Arc::new(Cast { case_types: definitions.iter().map(|each| each.case_type.clone()).collect(), peers });
+        let mut tasks = JoinSet::new();
+        let router = gates::router(cast.clone());
+        tasks.spawn(async move { drop(axum::serve(listener, router).await) });
+        Ok(Self { cast, tasks })
+    }
+
+    /// Starts the broker's side, and returns once it is subscribed.
+    pub async fn react(&mut self, broker: &Broker, engine: Arc<Engine>) -> anyhow::Result<()> {
+        self.tasks.spawn(reactions::subscribe(broker.clone(), engine, self.cast.clone()).await?);
+        Ok(())
+    }
+}

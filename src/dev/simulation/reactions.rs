@@ -1,0 +1,140 @@
+//! The simulated peers on the broker. They hear casework's messages and answer over RabbitMQ, as real ones do.
+
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use lapin::options::{BasicAckOptions, QueueDeclareOptions};
+use lapin::{BasicProperties, Consumer};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::Cast;
+use super::samples::sample;
+use crate::broker::{Broker, Link, quorum};
+use crate::case::{
+    AttemptStatus, Case, CaseId, Decision, Event, InboxId, Input, MessageId, MessageStatus, Verdicts, decide,
+};
+use crate::definition::{CaseType, FromStates};
+use crate::engine::Engine;
+use crate::message::{CLOUD_EVENT_JSON, Exchange};
+use crate::telemetry::Trace;
+
+pub async fn subscribe(
+    broker: Broker,
+    engine: Arc<Engine>,
+    cast: Arc<Cast>,
+) -> anyhow::Result<impl Future<Output = ()>> {
+    let link = broker.connect("simulated peers").await?;
+    let queue = broker.topology.name("simulated-peers");
+    link.channel.queue_declare(queue.clone(), QueueDeclareOptions::durable(), quorum()).await?;
+    let events = broker.topology.exchange(Exchange::Events);
+    link.channel
+        .queue_bind(queue.clone(), events, "case.*.state.*".into(), Default::default(), Default::default())
+        .await?;
+    link.channel.basic_qos(256, Default::default()).await?;
+    let heard = link.channel.basic_consume(queue, "".into(), Default::default(), Default::default()).await?;
+    Ok(async move {
+        if let Err(error) = run(&link, heard, &broker, &engine, &cast).await {
+            tracing::error!(%error, "the simulated peers have stopped");
+        }
+    })
+}
+
+async fn run(link: &Link, mut heard: Consumer, broker: &Broker, engine: &Engine, cast: &Cast) -> anyhow::Result<()> {
+    while let Some(delivery) = heard.next().await.transpose()? {
+        let message: Value = serde_json::from_slice(&delivery.data)?;
+        for (peer, event) in reactions(&message, engine, cast).await? {
+            let source = engine.config.peers.get(&peer).map(|settings| settings.source(&peer));
+            let body = json!({
+                "specversion": "1.0", "id": event.id, "source": source, "type": event.kind, "subject": message["subject"],
+                "causationid": message["id"], "correlationid": message["correlationid"],
+                "traceparent": message["traceparent"], "data": event.data,
+            });
+            let properties =
+                BasicProperties::default().with_delivery_mode(2).with_content_type(CLOUD_EVENT_JSON.into());
+            let key = lapin::types::ShortString::try_new(event.kind)?;
+            link.channel
+                .basic_publish(
+                    broker.topology.inbound(),
+                    key,
+                    Default::default(),
+                    body.to_string().as_bytes(),
+                    properties,
+                )
+                .await?;
+        }
+        delivery.ack(BasicAckOptions::default()).await?;
+    }
+    anyhow::bail!("the broker cancelled their consumer")
+}
+
+/// What each peer says to this message. Unlike real ones, they may look at the case.
+async fn reactions(message: &Value, engine: &Engine, cast: &Cast) -> anyhow::Result<Vec<(String, Event)>> {
+    let (id, subject): (MessageId, CaseId) = serde_json::from_value(json!([message["id"], message["subject"]]))?;
+    let Some(case) = engine.load(subject).await? else { return Ok(Vec::new()) };
+    let case_type = engine.catalog.of(&case).await?;
+    let expressions = || case_type.outcomes().flat_map(|outcomes| outcomes.expressions());
+    let is_simulated = |peer: &String| cast.peers.contains(peer);
+    let now = engine.clock.now();
+    let are_applied = |events: Vec<(String, Event)>| {
+        let apply =
+            |case: Case, (_, event)| match decide(&case_type, &case, &Input::Event(event), &Verdicts::default(), now) {
+                Decision::Commit(change) if change.disposition.as_ref()?.status == MessageStatus::Applied => {
+                    Some(change.case)
+                }
+                _ => None,
+            };
+        events.into_iter().try_fold(Case::clone(&case), apply).is_some()
+    };
+
+    if !case.is_completed() {
+        let pending = case
+            .progress
+            .attempts
+            .iter()
+            .filter(|attempt| attempt.message == id && attempt.status == AttemptStatus::Pending);
+        let steps: Vec<_> = pending
+            .filter_map(|attempt| case_type.steps.get_key_value(&attempt.step))
+            .filter(|(_, step)| is_simulated(&step.peer))
+            .collect();
+        let replies = |results: &Value| {
+            steps.iter().map(|(name, step)| event(&step.peer, &step.done, id, &results[name]["result"])).collect()
+        };
+        return Ok(replies(&sample(expressions(), &["steps"], |results| are_applied(replies(results)))));
+    }
+    let is_current = message["data"]["to"] == case.state && message["caseversion"] == case.version;
+    let awaited = awaited_fact(&case_type, &case.state).filter(|(_, peer)| is_current && is_simulated(peer));
+    Ok(awaited.map_or_else(Vec::new, |(kind, peer)| {
+        let facts = |data: &Value| vec![event(peer, kind, id, data)];
+        facts(&sample(expressions(), &["event", "data"], |data| are_applied(facts(data))))
+    }))
+}
+
+/// The type and peer of the first fact that moves a case on from a state in which no person has a part.
+fn awaited_fact<'a>(case_type: &'a CaseType, state: &str) -> Option<(&'a String, &'a String)> {
+    let names_it = |from: &FromStates| matches!(from, FromStates::Named(_)) && case_type.fits(from, state);
+    let is_for_people = case_type.is_final(state)
+        || case_type.actions.values().any(|action| action.from.as_ref().is_some_and(names_it));
+    let mut moving =
+        case_type.events.iter().filter(|(_, rule)| names_it(&rule.from) && rule.then.targets().any(|to| to != state));
+    moving.next().filter(|_| !is_for_people).map(|(kind, rule)| (kind, &rule.peer))
+}
+
+fn event(peer: &str, kind: &str, cause: MessageId, data: &Value) -> (String, Event) {
+    let event = Event {
+        record: InboxId(Uuid::nil()),
+        // The same on a repeat, as a real peer's must be.
+        id: format!("{cause}/{kind}"),
+        source: String::new(),
+        kind: kind.into(),
+        subject: None,
+        tenant: None,
+        time: None,
+        expires_at: None,
+        causation_id: Some(cause.to_string()),
+        trace: Trace::fresh(),
+        peers: vec![peer.into()],
+        data: if data.is_null() { json!({}) } else { data.clone() },
+    };
+    (peer.into(), event)
+}

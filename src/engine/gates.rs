@@ -1,0 +1,51 @@
+//! Asks a command's gates, side by side, holding neither a connection nor the case's turn.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::Instant;
+
+use super::Engine;
+use crate::case::{Answer, Command, GateRequest, Verdicts};
+use crate::peers::Call;
+
+#[derive(Default)]
+pub struct Gates {
+    pub verdicts: Verdicts,
+    /// The end of the budget, which runs from the first question however often the command is decided.
+    deadline: Option<Instant>,
+}
+
+impl Gates {
+    pub fn were_asked(&self) -> bool {
+        self.deadline.is_some()
+    }
+
+    pub async fn ask(&mut self, engine: &Engine, command: &Command, requests: Vec<GateRequest>, budget: Duration) {
+        let deadline = Some(*self.deadline.get_or_insert_with(|| Instant::now() + budget));
+        let ask = async |request: GateRequest| {
+            let call = Call {
+                peer: &request.peer,
+                path: &request.path,
+                body: request.body.as_ref(),
+                idempotency_key: None,
+                tenant: &command.actor.tenant,
+                trace: &command.trace,
+                deadline,
+            };
+            let answer = match engine.peers.call(&call).await {
+                Ok(response) if response.is_success() => {
+                    response.json().map_or_else(Answer::Unavailable, |body| Answer::Body(Arc::new(body)))
+                }
+                Ok(response) => Answer::Status(response.status),
+                Err(error) => Answer::Unavailable(error.reason),
+            };
+            (request, answer, engine.clock.now())
+        };
+        let asked: Vec<_> = requests.into_iter().map(ask).collect();
+        for (request, answer, at) in join_all(asked).await {
+            self.verdicts.record(request, answer, at);
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! A key is committed with its change. It is looked up only when a command does not simply succeed.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use super::{Done, Engine, Failure};
+use crate::case::{Actor, CaseId};
+use crate::expr::json::to_text;
+use crate::store::KeyRow;
+
+#[derive(Debug, Clone, Copy)]
+pub struct IdempotencyKey {
+    key: Uuid,
+    request: Uuid,
+}
+
+impl IdempotencyKey {
+    /// The order of the body's keys and its white space do not make it another request.
+    pub fn new(actor: &Actor, key: &str, path: &str, body: &Value) -> Self {
+        Self { key: digest(&[&actor.tenant, &actor.id, key]), request: digest(&[path, &to_text(&Sorted(body))]) }
+    }
+
+    pub(super) fn row(self, case: CaseId, degraded: &[String]) -> KeyRow {
+        KeyRow {
+            key: self.key,
+            request: self.request,
+            case,
+            degraded: (!degraded.is_empty()).then(|| to_text(&degraded)),
+        }
+    }
+}
+
+struct Sorted<'a>(&'a Value);
+
+impl serde::Serialize for Sorted<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Object(fields) => serializer
+                .collect_map(fields.iter().sorted_by_key(|(name, _)| *name).map(|(name, field)| (name, Sorted(field)))),
+            Value::Array(items) => serializer.collect_seq(items.iter().map(Sorted)),
+            scalar => scalar.serialize(serializer),
+        }
+    }
+}
+
+/// 128 bits of SHA-256. The lengths keep `["a", "bc"]` and `["ab", "c"]` apart.
+pub(super) fn digest(parts: &[&str]) -> Uuid {
+    let hash = parts
+        .iter()
+        .fold(Sha256::new(), |hash, part| hash.chain_update((part.len() as u64).to_be_bytes()).chain_update(part));
+    Uuid::from_bytes(hash.finalize().first_chunk().copied().unwrap_or_default())
+}
+
+impl Engine {
+    /// The answer for a command that was carried out before under this key, if one was.
+    pub(super) async fn replay(
+        &self,
+        key: Option<IdempotencyKey>,
+        actor: &Arc<Actor>,
+    ) -> Result<Option<Done>, Failure> {
+        let Some(key) = key else { return Ok(None) };
+        let Some(stored) = self.store.session().key(key.key).await? else { return Ok(None) };
+        if stored.request != key.request {
+            return Err(Failure::KeyReused);
+        }
+        let case = self.load(stored.case).await?.ok_or(Failure::NotFound("case"))?;
+        let case = self.visible(case, actor).await?;
+        Ok(Some(Done { case, replayed: true, degraded: stored.degraded }))
+    }
+}

@@ -1,0 +1,42 @@
+//! The ways to name a case besides its id.
+
+use super::{Engine, Failure};
+use crate::case::{Actor, Case, CaseId, sight};
+use crate::config::is_name;
+
+pub const MAX_REFERENCE_BYTES: usize = 255;
+
+/// A case as a URL names it.
+#[derive(Debug, Clone, serde::Deserialize)]
+pub struct Locator {
+    #[serde(rename = "type")]
+    pub type_name: String,
+    /// Its id or its number.
+    pub case: String,
+}
+
+/// No number has a `/`, so references and numbers can share one table.
+pub fn reference_name(type_name: &str, reference: &str) -> String {
+    format!("{type_name}/{reference}")
+}
+
+pub(super) fn is_number(text: &str) -> bool {
+    let is_count = |digits: &str| (1..20).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit());
+    text.rsplit_once('-').is_some_and(|(prefix, count)| is_name(prefix) && is_count(count))
+}
+
+impl Engine {
+    pub async fn locate(&self, actor: &Actor, locator: &Locator) -> Result<CaseId, Failure> {
+        let found = match locator.case.parse() {
+            Ok(id) => Some(CaseId(id)),
+            Err(_) if is_number(&locator.case) => self.store.session().name(&actor.tenant, &locator.case).await?.case,
+            Err(_) => None,
+        };
+        found.ok_or(Failure::NotFound("case"))
+    }
+
+    pub fn may_see(&self, actor: &Actor, type_name: &str, case: &Case) -> bool {
+        case.type_name == type_name
+            && self.catalog.newest(type_name).is_some_and(|newest| sight(&newest.access, actor, case).is_some())
+    }
+}

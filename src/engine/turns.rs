@@ -1,0 +1,51 @@
+//! Lines up this instance's inputs for one case, so that they do not make each other lose.
+//! It saves work and promises nothing: the revision check is what keeps changes serial.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::OwnedMutexGuard;
+
+use crate::case::CaseId;
+use crate::store::StoreError;
+
+type Lines = Arc<Mutex<HashMap<CaseId, Arc<tokio::sync::Mutex<()>>>>>;
+
+pub struct Turns {
+    lines: Lines,
+    patience: Duration,
+}
+
+pub struct Turn {
+    lines: Lines,
+    id: CaseId,
+    guard: Option<OwnedMutexGuard<()>>,
+}
+
+impl Turns {
+    pub fn new(patience: Duration) -> Self {
+        Self { lines: Lines::default(), patience }
+    }
+
+    pub async fn take(&self, id: CaseId) -> Result<Turn, StoreError> {
+        // Made first, so that giving up on the wait clears the line away too.
+        let mut turn = Turn { lines: self.lines.clone(), id, guard: None };
+        let line = self.lines.lock().entry(id).or_default().clone();
+        let guard = tokio::time::timeout(self.patience, line.lock_owned()).await;
+        turn.guard =
+            Some(guard.map_err(|_| StoreError::Unavailable("earlier changes to this case took too long".into()))?);
+        Ok(turn)
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        self.guard = None;
+        let mut lines = self.lines.lock();
+        if lines.get(&self.id).is_some_and(|line| Arc::strong_count(line) == 1) {
+            lines.remove(&self.id);
+        }
+    }
+}

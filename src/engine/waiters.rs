@@ -1,0 +1,111 @@
+//! Long polls. A commit on this instance wakes them at once; one poll finds the other instances' commits.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::writer::Aftermath;
+use super::{Engine, Failure};
+use crate::case::{Case, CaseId};
+use crate::store::Session;
+
+const FASTEST_POLL: Duration = Duration::from_millis(2);
+const SLOWEST_POLL: Duration = Duration::from_millis(100);
+
+pub struct Waiters {
+    /// The latest that is known of each case that someone waits for.
+    watched: Mutex<HashMap<CaseId, watch::Sender<Option<Arc<Case>>>>>,
+    stopping: CancellationToken,
+}
+
+struct Watch<'a> {
+    waiters: &'a Waiters,
+    id: CaseId,
+    latest: Option<watch::Receiver<Option<Arc<Case>>>>,
+}
+
+impl Drop for Watch<'_> {
+    fn drop(&mut self) {
+        self.latest = None;
+        let mut watched = self.waiters.watched.lock();
+        if watched.get(&self.id).is_some_and(watch::Sender::is_closed) {
+            watched.remove(&self.id);
+        }
+    }
+}
+
+impl Waiters {
+    pub fn new(stopping: CancellationToken) -> Self {
+        Self { watched: Mutex::default(), stopping }
+    }
+
+    /// Tells whether this was news to a waiter.
+    pub fn offer(&self, case: &Arc<Case>) -> bool {
+        self.watched.lock().get(&case.id).is_some_and(|latest| {
+            latest.send_if_modified(|known| {
+                let is_newer = known.as_ref().is_none_or(|known| known.revision < case.revision);
+                if is_newer {
+                    *known = Some(case.clone());
+                }
+                is_newer
+            })
+        })
+    }
+}
+
+impl Engine {
+    /// The case once it is completed, or as it is when the time is up or the service stops.
+    /// Gives nothing, at once, for a case that does not exist or is not `wanted`.
+    pub async fn completed(
+        &self,
+        id: CaseId,
+        wait: Duration,
+        wanted: impl Fn(&Case) -> bool,
+    ) -> Result<Option<Arc<Case>>, Failure> {
+        let waiters = &self.aftermath.waiters;
+        // Before the read, or a commit just after it would wake no one.
+        let mut watch = Watch { waiters, id, latest: None };
+        let latest = watch.latest.insert(waiters.watched.lock().entry(id).or_default().subscribe());
+        // Memory may say that a case still waits, since the poll corrects it, but never that it is completed.
+        let known = match self.aftermath.recent(id).filter(|case| !case.is_completed() && wanted(case)) {
+            Some(case) => case,
+            None => match self.load(id).await?.filter(|case| wanted(case)) {
+                Some(case) if !case.is_completed() => case,
+                answer => return Ok(answer),
+            },
+        };
+        waiters.offer(&known);
+        let is_over = |case: &Option<Arc<Case>>| {
+            case.as_ref().is_some_and(|case| case.revision > known.revision && case.is_completed())
+        };
+        let over = waiters.stopping.run_until_cancelled(async { latest.wait_for(is_over).await.ok()?.clone() });
+        let case = match tokio::time::timeout(wait, over).await.ok().flatten().flatten() {
+            Some(case) => Some(case),
+            None => self.load(id).await?,
+        };
+        Ok(case.filter(|case| wanted(case)))
+    }
+}
+
+/// Polls quickly while other instances are making the changes, and never for more than a tenth of the time.
+pub async fn poll(aftermath: Arc<Aftermath>, mut session: Session) {
+    let waiters = &aftermath.waiters;
+    let mut pause = SLOWEST_POLL;
+    while waiters.stopping.run_until_cancelled(tokio::time::sleep(pause)).await.is_some() {
+        let revision = |(id, latest): (&CaseId, &watch::Sender<Option<Arc<Case>>>)| {
+            Some((*id, latest.borrow().as_ref()?.revision))
+        };
+        let seen: Vec<(CaseId, i64)> = waiters.watched.lock().iter().filter_map(revision).collect();
+        let started = Instant::now();
+        let changed =
+            if seen.is_empty() { Vec::new() } else { session.cases_changed_since(&seen).await.unwrap_or_default() };
+        let took = started.elapsed().min(SLOWEST_POLL);
+        let news = changed.into_iter().map(Arc::new).filter(|case| waiters.offer(case)).count();
+        pause = if news > 0 { FASTEST_POLL } else { (pause * 2).min(SLOWEST_POLL) }.max(took * 10);
+    }
+}

@@ -1,0 +1,136 @@
+//! Group commit: whatever is waiting goes into one statement. It never waits for more.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use quick_cache::sync::Cache;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::Handoff;
+use super::turns::Turn;
+use super::waiters::Waiters;
+use crate::case::{Case, CaseId};
+use crate::store::{CaseRow, Committed, Session, StoreError, Write};
+
+const MAX_GROUP: usize = 256;
+const MAX_GROUP_BYTES: usize = 4 << 20;
+const REMEMBERED_BYTES: u64 = 16 << 20;
+
+struct Pending {
+    write: Write,
+    /// Held until the commit is over, even if the caller has hung up.
+    turn: Option<Turn>,
+    reply: oneshot::Sender<Result<Committed, StoreError>>,
+}
+
+pub struct Writer(mpsc::Sender<Pending>);
+
+impl Writer {
+    pub fn start(session: Session, aftermath: Arc<Aftermath>) -> Self {
+        let (writes, queue) = mpsc::channel(4 * MAX_GROUP);
+        tokio::spawn(run(session, queue, aftermath));
+        Self(writes)
+    }
+
+    pub async fn commit(&self, write: Write, turn: Option<Turn>) -> Result<Committed, StoreError> {
+        let (reply, answer) = oneshot::channel();
+        let sent = self.0.send(Pending { write, turn, reply }).await;
+        sent.map_err(|_| StoreError::Unavailable("the service is stopping".into()))?;
+        answer.await.map_err(|_| StoreError::AnswerLost("the service is stopping".into()))?
+    }
+}
+
+async fn run(mut session: Session, mut queue: mpsc::Receiver<Pending>, aftermath: Arc<Aftermath>) {
+    while let Some(first) = queue.recv().await {
+        let mut groups = VecDeque::from([gather(first, &mut queue)]);
+        while let Some(mut group) = groups.pop_front() {
+            group.retain(|pending| !pending.reply.is_closed());
+            if group.is_empty() {
+                continue;
+            }
+            match session.commit(&group.iter().map(|pending| &pending.write).collect::<Vec<_>>()).await {
+                Ok(results) => aftermath.finish(group, results.into_iter().map(Ok)),
+                // Halved until the guilty write stands alone.
+                Err(StoreError::Contended(_) | StoreError::Refused(_)) if group.len() > 1 => {
+                    groups.push_front(group.split_off(group.len() / 2));
+                    groups.push_front(group);
+                }
+                Err(StoreError::Contended(_)) => aftermath.finish(group, [Ok(Committed::Lost)]),
+                Err(error @ StoreError::Refused(_)) => aftermath.finish(group, [Err(error)]),
+                Err(error) => {
+                    aftermath.finish(group, std::iter::repeat(Err(error.clone())));
+                    // Those behind have waited as long, and would only wait again.
+                    let behind = groups.drain(..).flatten().chain(std::iter::from_fn(|| queue.try_recv().ok()));
+                    aftermath.finish(behind.collect(), std::iter::repeat(Err(error.before_commit())));
+                }
+            }
+        }
+    }
+}
+
+fn gather(first: Pending, queue: &mut mpsc::Receiver<Pending>) -> Vec<Pending> {
+    let mut bytes = first.write.bytes();
+    let mut group = vec![first];
+    while group.len() < MAX_GROUP
+        && bytes < MAX_GROUP_BYTES
+        && let Ok(pending) = queue.try_recv()
+    {
+        bytes += pending.write.bytes();
+        group.push(pending);
+    }
+    group
+}
+
+/// All that follows a commit within this instance.
+pub struct Aftermath {
+    recent: Cache<CaseId, (Arc<Case>, u64), Footprint>,
+    pub waiters: Waiters,
+    pub handoff: Handoff,
+}
+
+#[derive(Clone)]
+struct Footprint;
+
+impl quick_cache::Weighter<CaseId, (Arc<Case>, u64)> for Footprint {
+    fn weight(&self, _: &CaseId, (_, bytes): &(Arc<Case>, u64)) -> u64 {
+        *bytes
+    }
+}
+
+impl Aftermath {
+    pub fn new(stopping: CancellationToken) -> Self {
+        let recent = Cache::with_weighter(4096, REMEMBERED_BYTES, Footprint);
+        Self { recent, waiters: Waiters::new(stopping), handoff: Handoff::default() }
+    }
+
+    /// The case as this instance last committed it. Another may have changed it since.
+    pub fn recent(&self, id: CaseId) -> Option<Arc<Case>> {
+        self.recent.get(&id).map(|(case, _)| case)
+    }
+
+    fn finish(&self, group: Vec<Pending>, results: impl IntoIterator<Item = Result<Committed, StoreError>>) {
+        let mut outgoing = Vec::new();
+        for (Pending { write, turn, reply }, result) in group.into_iter().zip(results) {
+            if matches!(result, Ok(Committed::Won)) {
+                write.case.into_iter().for_each(|row| self.remember(row));
+                outgoing.extend(write.outbox);
+            } else if let Some(row) = write.case {
+                self.recent.remove(&row.case.id);
+            }
+            drop(turn);
+            let _ = reply.send(result);
+        }
+        self.handoff.offer(outgoing);
+    }
+
+    fn remember(&self, CaseRow { case, progress, .. }: CaseRow) {
+        self.waiters.offer(&case);
+        if case.closed {
+            self.recent.remove(&case.id);
+        } else {
+            let bytes = 1024 + 4 * progress.len() + crate::expr::json::footprint(&case.data);
+            self.recent.insert(case.id, (case, bytes as u64));
+        }
+    }
+}

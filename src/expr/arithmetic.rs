@@ -1,0 +1,81 @@
+//! Arithmetic as on paper. CEL refuses `2 * 1.5`, gives 3 for `7 / 2` and is binary about `0.1 + 0.2`.
+
+use cel::common::ast::operators;
+use cel::common::types::{CelDouble, CelInt, CelUInt, DYN_TYPE};
+use cel::common::value::{CowVal, Val};
+use cel::{DeclarationError, Env, ExecutionError};
+use rust_decimal::prelude::ToPrimitive;
+use rust_decimal::{Decimal, RoundingStrategy};
+
+type Computed<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
+
+/// Each CEL operator, and the function that stands in for it.
+pub const OPERATORS: [(&str, &str); 5] = [
+    (operators::ADD, "+"),
+    (operators::SUBSTRACT, "-"),
+    (operators::MULTIPLY, "*"),
+    (operators::DIVIDE, "/"),
+    (operators::MODULO, "%"),
+];
+
+pub fn declare(env: &mut Env) -> Result<(), DeclarationError> {
+    for (_, sign) in OPERATORS {
+        env.add_overload_with(sign, sign, vec![DYN_TYPE, DYN_TYPE], move |args| match args.as_slice() {
+            [left, right] => compute(sign, left.as_ref(), right.as_ref()),
+            _ => Err(ExecutionError::invalid_argument_count(2, args.len())),
+        })?;
+    }
+    env.add_overload("round", "round", vec![DYN_TYPE], round)?;
+    env.add_overload("round", "round_places", vec![DYN_TYPE, DYN_TYPE], round)
+}
+
+fn compute<'b, 'v>(sign: &str, left: &(dyn Val + 'v), right: &(dyn Val + 'v)) -> Computed<'b, 'v> {
+    let (Some(a), Some(b)) = (decimal(left), decimal(right)) else {
+        // Text, lists and times keep CEL's meaning.
+        let result = match sign {
+            "+" => left.as_adder().map(|left| left.add(right)),
+            "-" => left.as_subtractor().map(|left| left.sub(right)),
+            _ => None,
+        };
+        let misfit = || ExecutionError::function_error(sign, "the operands are not numbers in range");
+        return Ok(CowVal::Owned(result.ok_or_else(misfit)??.into_owned()));
+    };
+    let result = match sign {
+        "+" => a.checked_add(b),
+        "-" => a.checked_sub(b),
+        "*" => a.checked_mul(b),
+        "/" => a.checked_div(b),
+        _ => a.checked_rem(b),
+    };
+    result.and_then(number).ok_or_else(|| ExecutionError::function_error(sign, "division by zero, or out of range"))
+}
+
+fn round<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Computed<'b, 'v> {
+    let value = args.first().and_then(|value| decimal(value.as_ref()));
+    let places = args.get(1).map_or(Some(0), |places| decimal(places.as_ref())?.to_u32());
+    value
+        .zip(places)
+        .and_then(|(value, places)| {
+            number(value.round_dp_with_strategy(places, RoundingStrategy::MidpointAwayFromZero))
+        })
+        .ok_or_else(|| ExecutionError::function_error("round", "it takes a number, and places from 0 up"))
+}
+
+fn decimal(value: &dyn Val) -> Option<Decimal> {
+    if let Some(int) = value.downcast_ref::<CelInt>() {
+        return Some((*int.inner()).into());
+    }
+    if let Some(uint) = value.downcast_ref::<CelUInt>() {
+        return Some((*uint.inner()).into());
+    }
+    // The shortest digits that give this double are the ones that its author wrote.
+    value.downcast_ref::<CelDouble>()?.inner().to_string().parse().ok()
+}
+
+fn number<'b, 'v>(value: Decimal) -> Option<CowVal<'b, 'v>> {
+    Some(if value.is_integer() {
+        CowVal::owned(CelInt::from(value.to_i64()?))
+    } else {
+        CowVal::owned(CelDouble::from(value.to_string().parse::<f64>().ok()?))
+    })
+}

@@ -1,0 +1,134 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, LazyLock};
+
+use cel::{Context, Env, ExecutionError, IdedExpr, RuntimeOptions};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::convert::{Binding, to_json};
+use super::{arithmetic, syntax};
+
+const MAX_SOURCE_BYTES: usize = 2_000;
+const MAX_NESTING: u16 = 32;
+const MAX_ITERATIONS: u64 = 200_000;
+
+static ENV: LazyLock<Result<Arc<Env>, String>> = LazyLock::new(|| {
+    let mut env = Env::stdlib();
+    env.set_options(RuntimeOptions::default().with_max_iterations(MAX_ITERATIONS));
+    env.add_extension(cel::extensions::strings).map_err(|error| error.to_string())?;
+    arithmetic::declare(&mut env).map_err(|error| error.to_string())?;
+    Ok(Arc::new(env))
+});
+
+/// Finds a variable by its name. It is asked only for those that an expression reads.
+pub type Scope<'s, 'a> = &'s dyn Fn(&str) -> Option<Binding<'a>>;
+
+/// Holds no values, so that it can be logged and shown to any caller.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("`{expression}` failed: {cause}")]
+pub struct ExpressionError {
+    pub expression: String,
+    pub cause: String,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Expression {
+    source: String,
+    tree: IdedExpr,
+    uses: syntax::Uses,
+}
+
+impl TryFrom<String> for Expression {
+    type Error = String;
+
+    fn try_from(source: String) -> Result<Self, String> {
+        if source.len() > MAX_SOURCE_BYTES {
+            return Err(format!("an expression can have at most {MAX_SOURCE_BYTES} bytes"));
+        }
+        if source.trim_start().starts_with("${") {
+            return Err("this place holds an expression already; leave out `${` and `}`".into());
+        }
+        let env = ENV.clone()?;
+        let parsed = catch_unwind(AssertUnwindSafe(|| env.parser().max_recursion_depth(MAX_NESTING).parse(&source)));
+        let mut tree = match parsed {
+            Ok(Ok(tree)) => tree,
+            Ok(Err(errors)) => {
+                let cause = errors.errors.first().map_or("", |error| error.msg.as_str());
+                return Err(format!("`{source}` is not valid CEL: {cause}"));
+            }
+            Err(_) => return Err(format!("`{source}` is not valid CEL")),
+        };
+        let uses = syntax::prepare(&mut tree);
+        if let Some(unknown) = uses.functions.iter().find(|name| env.function(name).is_none()) {
+            return Err(format!("there is no function `{unknown}`"));
+        }
+        Ok(Self { source, tree, uses })
+    }
+}
+
+impl Expression {
+    /// Each variable that it reads, followed by the fields selected from it.
+    pub fn paths(&self) -> &[Vec<String>] {
+        &self.uses.paths
+    }
+
+    pub fn literals(&self) -> &[Value] {
+        &self.uses.literals
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.uses.paths.iter().filter_map(|path| path.first().map(String::as_str))
+    }
+
+    pub fn value(&self, scope: Scope) -> Result<Value, ExpressionError> {
+        // The interpreter has a few assertions that input can reach.
+        let result = catch_unwind(AssertUnwindSafe(|| self.run(scope)));
+        let value = result.map_err(|_| self.failure("the interpreter gave up"))?;
+        to_json(&value.map_err(|error| self.failure(describe(&error)))?).map_err(|cause| self.failure(cause))
+    }
+
+    pub fn holds(&self, scope: Scope) -> Result<bool, ExpressionError> {
+        self.value(scope)?.as_bool().ok_or_else(|| self.failure("the result is neither true nor false"))
+    }
+
+    pub(super) fn failure(&self, cause: impl Into<String>) -> ExpressionError {
+        ExpressionError { expression: self.source.clone(), cause: cause.into() }
+    }
+
+    fn run(&self, scope: Scope) -> Result<cel::Value, ExecutionError> {
+        let mut context = Context::with_env(ENV.clone().map_err(ExecutionError::InternalError)?);
+        for name in self.variables() {
+            if context.get_variable(name).is_none()
+                && let Some(binding) = scope(name)
+            {
+                context.add_variable_from_value(name, binding.to_cel(&|field| self.reads(name, field)));
+            }
+        }
+        context.resolve(&self.tree)
+    }
+
+    fn reads(&self, variable: &str, field: &str) -> bool {
+        self.uses.paths.iter().any(|path| match path.as_slice() {
+            [root] => root == variable,
+            [root, selected, ..] => root == variable && selected == field,
+            [] => false,
+        })
+    }
+}
+
+/// CEL's own messages quote the values involved, which may be personal or internal.
+fn describe(error: &ExecutionError) -> String {
+    match error {
+        ExecutionError::NoSuchKey(_) => "a field that it reads is absent; test for it with has()".into(),
+        ExecutionError::UndeclaredReference(name) => format!("`{name}` does not exist here"),
+        ExecutionError::NoSuchOverload(_) | ExecutionError::IterationBudgetExceeded { .. } => error.to_string(),
+        ExecutionError::FunctionError { function, message } if !function.starts_with(char::is_alphabetic) => {
+            format!("`{function}`: {message}")
+        }
+        ExecutionError::FunctionError { function, .. } => format!("{function}() cannot take this value"),
+        ExecutionError::IndexOutOfBounds(_) => "a list is shorter than the index".into(),
+        ExecutionError::Overflow(..) => "a result is out of range".into(),
+        _ => "a value has a type that does not fit here".into(),
+    }
+}

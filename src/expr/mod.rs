@@ -1,0 +1,12 @@
+//! CEL expressions, the templates that embed them, and the JSON that both work on.
+
+mod arithmetic;
+mod convert;
+mod expression;
+pub mod json;
+mod syntax;
+mod template;
+
+pub use convert::Binding;
+pub use expression::{Expression, ExpressionError, Scope};
+pub use template::{Template, UrlTemplate};

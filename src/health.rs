@@ -1,0 +1,63 @@
+//! What works right now.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::SetOnce;
+
+/// Something that a background task watches over.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    Database,
+    Publishing,
+    Consuming,
+    Timers,
+}
+
+#[derive(Default)]
+pub struct Health {
+    /// The fault of each part that has reported, if it has one.
+    faults: Mutex<BTreeMap<Part, Option<String>>>,
+    started: SetOnce<()>,
+    draining: AtomicBool,
+}
+
+impl Health {
+    pub fn up(&self, part: Part) {
+        if self.faults.lock().insert(part, None) != Some(None) {
+            tracing::info!(?part, "up");
+        }
+    }
+
+    pub fn down(&self, part: Part, reason: impl ToString) {
+        let reason = reason.to_string();
+        if self.faults.lock().insert(part, Some(reason.clone())).flatten().as_ref() != Some(&reason) {
+            tracing::warn!(?part, reason, "down");
+        }
+    }
+
+    pub fn fault(&self, part: Part) -> Option<String> {
+        self.faults.lock().get(&part).cloned().unwrap_or_else(|| Some("starting".into()))
+    }
+
+    pub fn finish_starting(&self) {
+        self.up(Part::Database);
+        let _ = self.started.set(());
+    }
+
+    /// A request that comes just before the end of start-up waits for it.
+    pub async fn started_within(&self, patience: Duration) -> bool {
+        self.started.initialized() || tokio::time::timeout(patience, self.started.wait()).await.is_ok()
+    }
+
+    pub fn start_draining(&self) {
+        self.draining.store(true, Relaxed);
+    }
+
+    /// Why this instance should get no requests. The broker and the peers are no reason: every instance shares them.
+    pub fn unreadiness(&self) -> Option<String> {
+        if self.draining.load(Relaxed) { Some("shutting down".into()) } else { self.fault(Part::Database) }
+    }
+}

@@ -1,0 +1,25 @@
+//! casework runs the case types that teams describe in YAML as state machines behind a REST API.
+//! `docs/architecture.md` is the map.
+
+#![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::unreachable))]
+
+pub mod api;
+pub mod app;
+pub mod auth;
+pub mod broker;
+pub mod calendar;
+pub mod case;
+pub mod cli;
+pub mod config;
+pub mod definition;
+pub mod dev;
+pub mod engine;
+pub mod expr;
+pub mod health;
+pub mod message;
+pub mod peers;
+pub mod queries;
+pub mod store;
+pub mod telemetry;
+pub mod view;
+pub mod workers;

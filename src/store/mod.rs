@@ -1,0 +1,112 @@
+//! All SQL.
+
+mod case_types;
+mod cases;
+mod clock;
+mod commit;
+mod error;
+mod inbox;
+mod list;
+mod outbox;
+mod session;
+
+use std::time::Duration;
+
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{ConnectOptions, Connection, PgPool};
+
+pub use cases::{Name, StoredKey};
+pub use clock::Clock;
+pub use commit::{CaseRow, Committed, HistoryRow, KeyRow, MessageRow, NameClaim, Settlement, Write};
+pub use error::StoreError;
+pub use list::{ListFilter, Position, TypeScope};
+pub use outbox::Retry;
+pub use session::Session;
+
+use crate::config::Limits;
+
+/// How long background work stays with the instance that claimed it.
+pub const LEASE: Duration = Duration::from_secs(5);
+
+/// A connection that sat idle for this long may have died unnoticed, and is checked before use.
+const TRUSTED_IDLE_TIME: Duration = Duration::from_secs(1);
+
+/// The writer, the loader, the relay, the timers, the monitor and the poll for waiters each keep one.
+const KEPT_CONNECTIONS: u32 = 6;
+
+/// Every query here is meant to follow an index. Left to itself, the planner keeps the plan that it
+/// made for a table that was empty, as the outbox mostly is.
+const SESSION_SETTINGS: &str = "
+    select set_config(name, value, false) from (values
+        ('plan_cache_mode', 'force_generic_plan'), ('jit', 'off'), ('max_parallel_workers_per_gather', '0'),
+        ('enable_seqscan', 'off'), ('enable_bitmapscan', 'off'), ('enable_hashjoin', 'off'),
+        ('enable_mergejoin', 'off'), ('enable_material', 'off'), ('enable_memoize', 'off'),
+        ('default_transaction_isolation', 'read committed'), ('lock_timeout', '500'), ('statement_timeout', $1),
+        ('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'))
+    ) as settings(name, value)";
+
+#[derive(Clone)]
+pub struct Store {
+    pool: PgPool,
+    timeout: Duration,
+}
+
+impl Store {
+    /// Connects only once it is used.
+    pub fn new(url: &str, limits: &Limits) -> Result<Self, StoreError> {
+        let timeout = limits.database_timeout.0;
+        // The server gives up first: then it is certain that nothing was committed.
+        let statement_timeout = (timeout.as_millis() * 4 / 5).max(1).to_string();
+        let options = url.parse::<PgConnectOptions>()?.application_name("casework").disable_statement_logging();
+        let pool = PgPoolOptions::new()
+            .max_connections(limits.database_connections.get().saturating_add(KEPT_CONNECTIONS))
+            .acquire_timeout(timeout)
+            .acquire_slow_level(tracing::log::LevelFilter::Off)
+            .test_before_acquire(false)
+            .before_acquire(|connection, state| {
+                Box::pin(async move {
+                    if state.idle_for > TRUSTED_IDLE_TIME {
+                        connection.ping().await?;
+                    }
+                    Ok(true)
+                })
+            })
+            .after_connect(move |connection, _| {
+                let settings = sqlx::query(SESSION_SETTINGS).bind(statement_timeout.clone());
+                Box::pin(async move { settings.execute(connection).await.map(drop) })
+            })
+            .connect_lazy_with(options);
+        Ok(Self { pool, timeout })
+    }
+
+    pub fn session(&self) -> Session {
+        Session::new(self.pool.clone(), self.timeout)
+    }
+
+    /// Bounds a wait for others who are using the database, together with what follows it.
+    pub async fn in_time<T>(&self, work: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+        tokio::time::timeout(self.timeout, work).await.map_err(|_| StoreError::timed_out().before_commit())?
+    }
+
+    /// On a connection of its own: a migration may take longer than any request.
+    pub async fn migrate(&self) -> Result<(), StoreError> {
+        let options = self.pool.connect_options();
+        let mut connection =
+            tokio::time::timeout(self.timeout, options.connect()).await.map_err(|_| StoreError::timed_out())??;
+        let encoding: String = sqlx::query_scalar("show server_encoding").fetch_one(&mut connection).await?;
+        if encoding != "UTF8" {
+            return Err(StoreError::Refused(format!("its encoding is {encoding}, and casework needs UTF8")));
+        }
+        let migrated = sqlx::migrate!().run_direct(None, &mut connection, false).await;
+        migrated.map_err(|error| match error {
+            sqlx::migrate::MigrateError::Execute(error) => error.into(),
+            other => StoreError::Refused(other.to_string()),
+        })?;
+        Ok(connection.close().await?)
+    }
+}
+
+/// One array parameter of a set-wise statement.
+fn column<'a, Row, T>(rows: &'a [Row], value: impl Fn(&'a Row) -> T) -> Vec<T> {
+    rows.iter().map(value).collect()
+}

@@ -1,0 +1,61 @@
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::Visible;
+use crate::calendar::Time;
+use crate::case::{Cause, Entry, GateVerdict};
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = HistoryEntry)]
+pub struct EntryView {
+    pub sequence: i64,
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Time,
+    /// A caller's id or a peer's source.
+    pub actor: Option<String>,
+    pub cause: Cause,
+    /// The action, the event's type or the timer.
+    pub name: String,
+    pub from: Option<String>,
+    /// The state entered, if any.
+    pub to: Option<String>,
+    /// The new value of each top-level field that changed; null for one that was removed.
+    #[schema(value_type = Object)]
+    pub changes: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<Value>,
+    pub gates: Vec<GateVerdict>,
+    /// Present if the action was refused: why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refused: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remark: Option<String>,
+    pub correlation_id: String,
+}
+
+impl Visible {
+    pub fn entry(&self, entry: Entry) -> EntryView {
+        let actor = entry.origin.actor.filter(|actor| self.person(actor).is_some());
+        // Callers may see what they sent, and were told, themselves.
+        let is_theirs = actor.is_some();
+        EntryView {
+            sequence: entry.sequence,
+            at: entry.at,
+            actor,
+            cause: entry.origin.cause,
+            name: entry.origin.name,
+            from: entry.from,
+            to: entry.to,
+            changes: self.data(Cow::Owned(entry.changes.into())).into_owned(),
+            input: entry.input.filter(|_| is_theirs),
+            gates: self.for_staff(entry.gates).unwrap_or_default(),
+            refused: entry.refused.map(|reason| if is_theirs { reason } else { "a check refused it".into() }),
+            remark: self.for_staff(entry.remark).flatten(),
+            correlation_id: entry.origin.trace.correlation_id,
+        }
+    }
+}

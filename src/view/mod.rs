@@ -1,0 +1,58 @@
+//! What a caller may see of a case. Nothing is hidden anywhere else.
+
+mod case;
+mod history;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+pub use case::{ActionView, CaseView, StepView, case_url};
+pub use history::EntryView;
+
+use crate::case::{Actor, Case, Sight, sight};
+use crate::definition::CaseType;
+
+/// A case together with the right to see it. There is no other way to a view.
+#[derive(Clone)]
+pub struct Visible {
+    pub case: Arc<Case>,
+    /// The version that the case runs under.
+    pub case_type: Arc<CaseType>,
+    newest: Arc<CaseType>,
+    actor: Arc<Actor>,
+    sight: Sight,
+}
+
+impl Visible {
+    pub fn new(case: Arc<Case>, case_type: Arc<CaseType>, newest: Arc<CaseType>, actor: Arc<Actor>) -> Option<Self> {
+        let sight = sight(&newest.access, &actor, &case)?;
+        Some(Self { case, case_type, newest, actor, sight })
+    }
+
+    /// The same case after this caller's own change, whose answer is theirs to see.
+    pub fn changed_to(self, case: Arc<Case>) -> Self {
+        Self { case, ..self }
+    }
+
+    /// A field is internal if the case's own version or the newest says so.
+    fn data<'a>(&self, data: Cow<'a, Value>) -> Cow<'a, Value> {
+        let schemas = [&self.case_type.data, &self.newest.data];
+        schemas.iter().filter(|schema| self.sight == Sight::Own && schema.has_internal()).fold(
+            data,
+            |mut data, schema| {
+                schema.remove_internal(data.to_mut());
+                data
+            },
+        )
+    }
+
+    fn for_staff<T>(&self, value: T) -> Option<T> {
+        (self.sight == Sight::All).then_some(value)
+    }
+
+    fn person<'a>(&self, id: &'a str) -> Option<&'a str> {
+        (self.sight == Sight::All || id == self.actor.id).then_some(id)
+    }
+}
