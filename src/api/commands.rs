@@ -41,6 +41,9 @@ pub async fn create(
     let key = caller.idempotency_key(&type_name, &body)?;
     let invalid =
         |pointer: &str, detail: String| Refusal::InvalidInput(vec![FieldError { pointer: pointer.into(), detail }]);
+    if !body.is_object() {
+        return Err(invalid("", "the body must be an object with `data`".into()).into());
+    }
     let NewCase { data, reference } = serde_path_to_error::deserialize(body).map_err(|error| {
         let field = error.path().iter().next().map(|field| crate::expr::json::pointer("", &field.to_string()));
         invalid(&field.unwrap_or_default(), error.into_inner().to_string())

@@ -14,7 +14,7 @@ pub const DEFAULT_TENANT: &str = "default";
 #[derive(Debug, Clone)]
 pub enum Input {
     Command(Command),
-    Event(Event),
+    Event(Box<Event>),
     /// Time has passed: fire the timers that are due.
     Tick(Trace),
 }

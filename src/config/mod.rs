@@ -15,13 +15,14 @@ pub use limits::Limits;
 pub use mistake::{Mistake, Mistakes, suggestion};
 pub use peer::{Breaker, OAuth2, Peer};
 pub use setting::Setting;
-pub use yaml::{Finding, YamlFile};
+pub use yaml::{Finding, YamlFile, entries_or_default};
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Config {
     /// The folder of case types, relative to this file.
     pub case_types: PathBuf,
+    #[serde(deserialize_with = "entries_or_default")]
     pub peers: IndexMap<String, Peer>,
     pub broker: Broker,
     pub limits: Limits,

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
+use indexmap::IndexMap;
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer};
 use serde_saphyr::{Error, Location, MessageFormatter, Spanned, UserMessageFormatter};
 
@@ -87,6 +88,16 @@ impl YamlFile {
     }
 }
 
+/// For a section in which `name:` with nothing after it means `name: {}`.
+pub fn entries_or_default<'de, D, T>(deserializer: D) -> Result<IndexMap<String, T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    let entries = Option::<IndexMap<String, Option<T>>>::deserialize(deserializer)?.unwrap_or_default();
+    Ok(entries.into_iter().map(|(name, entry)| (name, entry.unwrap_or_default())).collect())
+}
+
 fn explain(error: &Error) -> (String, Option<String>) {
     match error {
         Error::SerdeUnknownField { field, .. } if UNSUPPORTED.contains(&field.as_str()) => {
@@ -99,6 +110,10 @@ fn explain(error: &Error) -> (String, Option<String>) {
             (format!("unknown value `{variant}`"), Some(suggestion(variant, expected.iter().copied())))
         }
         Error::InvalidBooleanStrict { .. } => ("this is not a boolean".into(), Some("write `true` or `false`".into())),
+        Error::Unexpected { expected: "mapping start", .. } => ("expected keys with values here".into(), None),
+        Error::Unexpected { expected: "sequence start", .. } => {
+            ("expected a list here".into(), Some("write it as `[a, b]`".into()))
+        }
         _ => (UserMessageFormatter.format_message(error).into_owned(), None),
     }
 }

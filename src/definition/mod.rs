@@ -16,6 +16,7 @@ pub use outcome::{Outcome, Outcomes, PREVIOUS};
 pub use schema::{DataSchema, FieldError, InputSchema, Schema};
 pub use sections::*;
 
+use crate::config::entries_or_default;
 use crate::expr::Template;
 
 /// The name under which `not_by` and the history know the action that opens a case.
@@ -34,6 +35,7 @@ pub struct CaseType {
     pub publish: Option<Template>,
     pub access: Access,
     pub create: Option<Action>,
+    #[serde(deserialize_with = "entries_or_default")]
     pub states: IndexMap<String, State>,
     #[serde(default)]
     pub actions: IndexMap<String, Action>,

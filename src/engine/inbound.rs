@@ -91,7 +91,7 @@ impl Engine {
         else {
             return self.dismiss(arrival, Disposition::rejected("its `subject` must be a case's id or number")).await;
         };
-        let input = Input::Event(event.clone());
+        let input = Input::Event(Box::new(event.clone()));
         for _ in 0..MAX_ROUNDS {
             let committed = match subject.parse().map(CaseId) {
                 Ok(id) => self.apply(arrival, &input, id).await?,

@@ -77,13 +77,18 @@ async fn reactions(message: &Value, engine: &Engine, cast: &Cast) -> anyhow::Res
     let is_simulated = |peer: &String| cast.peers.contains(peer);
     let now = engine.clock.now();
     let are_applied = |events: Vec<(String, Event)>| {
-        let apply =
-            |case: Case, (_, event)| match decide(&case_type, &case, &Input::Event(event), &Verdicts::default(), now) {
-                Decision::Commit(change) if change.disposition.as_ref()?.status == MessageStatus::Applied => {
-                    Some(change.case)
-                }
-                _ => None,
-            };
+        let apply = |case: Case, (_, event)| match decide(
+            &case_type,
+            &case,
+            &Input::Event(Box::new(event)),
+            &Verdicts::default(),
+            now,
+        ) {
+            Decision::Commit(change) if change.disposition.as_ref()?.status == MessageStatus::Applied => {
+                Some(change.case)
+            }
+            _ => None,
+        };
         events.into_iter().try_fold(Case::clone(&case), apply).is_some()
     };
 

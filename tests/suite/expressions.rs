@@ -1,0 +1,90 @@
+use casework::calendar::Exact;
+use casework::expr::{Binding, Expression, Template, UrlTemplate};
+use proptest::prelude::*;
+
+use crate::support::*;
+
+fn render(template: Value, data: &Value) -> Result<Value, String> {
+    Template::try_from(template)?
+        .render(&|name| (name == "data").then(|| Binding::from(data)))
+        .map_err(|error| error.to_string())
+}
+
+fn url(template: &str, id: &str) -> Option<String> {
+    UrlTemplate::try_from(template.to_owned()).unwrap().render(&|_| Some(Binding::of(id))).ok()
+}
+
+pub fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
+
+#[test]
+fn values_are_what_a_person_expects() {
+    let data = json!({"count": 2, "price": 100, "tenth": 0.1, "name": "x", "list": [1, 2.5], "none": null});
+    for (template, expected) in [
+        (json!("${data.count + 1}"), json!(3)),
+        (json!("${data.price * 1.21}"), json!(121)),
+        (json!("${data.tenth + 0.2}"), json!(0.3)),
+        (json!("${7 / data.count}"), json!(3.5)),
+        (json!("${round(1.005, 2)}"), json!(1.01)),
+        (json!("${round(-2.5)}"), json!(-3)),
+        (json!("${data.count == 2.0 && data.tenth < 1}"), json!(true)),
+        (json!("${data.list.map(n, n * 2) + [0]}"), json!([2, 5, 0])),
+        (json!("${has(data.absent) || data['name'] + 'y' == 'xy'}"), json!(true)),
+        (json!("${ {'a': {'b': '}'}} }"), json!({"a": {"b": "}"}})),
+        (json!("${timestamp('2027-01-01T00:00:00Z') + duration('90m')}"), json!("2027-01-01T01:30:00Z")),
+        (json!("n=${data.count}, ${data.name}${data.none} ${'${'}"), json!("n=2, x ${")),
+        (json!({"deep": ["${data.list}", "$5", 1]}), json!({"deep": [[1, 2.5], "$5", 1]})),
+    ] {
+        assert_eq!(render(template.clone(), &data), Ok(expected), "{template}");
+    }
+}
+
+#[test]
+fn a_failure_names_its_cause_and_no_value() {
+    let data = json!({"secret": "hunter2", "many": vec![0; 1000]});
+    for (template, cause) in [
+        ("${data.absent}", "absent"),
+        ("${data[data.secret]}", "absent"),
+        ("${1 / 0}", "division by zero"),
+        ("${9223372036854775807 + 1}", "out of range"),
+        ("${data.secret * 2}", "not numbers"),
+        ("${data.secret > 2}", "overload"),
+        ("${int(data.secret)}", "int()"),
+        ("${data.many.all(a, data.many.all(b, true))}", "iteration budget"),
+        ("${data.secret", "closing"),
+        ("${data.}", "not valid CEL"),
+        ("${rond(1)}", "no function `rond`"),
+    ] {
+        let message = render(json!(template), &data).unwrap_err();
+        assert!(message.contains(cause) && !message.contains("hunter2"), "{template}: {message}");
+    }
+}
+
+#[test]
+fn a_value_never_adds_or_climbs_a_path_segment() {
+    assert_eq!(url("/holds/${id}/x", "a/../b?c#d é%2e").unwrap(), "/holds/a%2F..%2Fb%3Fc%23d%20%C3%A9%252e/x");
+    assert_eq!(["", ".", ".."].map(|id| url("/holds/${id}", id)), [None, None, None]);
+    assert_eq!(url("/holds?id=${id}", "").unwrap(), "/holds?id=");
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn no_text_makes_a_parser_panic(text in r#"([${}()\[\]'"\\.,:?+*/%!<=-]|data|has|1|9{20}|ms|é| ){0,14}"#) {
+        let _ = (Expression::try_from(text.clone()), Exact::try_from(text.clone()));
+        prop_assert_eq!(render(json!(text), &json!({})), render(json!(text), &json!({})));
+    }
+
+    #[test]
+    fn cents_add_up_exactly(a in -1_000_000..1_000_000_i64, b in -1_000_000..1_000_000_i64) {
+        let data = json!({"a": a as f64 / 100.0, "b": b as f64 / 100.0});
+        prop_assert_eq!(render(json!("${(data.a + data.b) * 100}"), &data), Ok(json!(a + b)));
+    }
+}

@@ -1,0 +1,17 @@
+//! The one integration-test binary. Its tests share a private PostgreSQL and RabbitMQ, each with its own database and prefix.
+
+mod access;
+mod commands;
+mod definitions;
+mod expressions;
+mod faults;
+mod gates;
+mod hostile_input;
+mod inbox;
+mod instances;
+mod lists;
+mod outbox;
+mod project;
+mod rules;
+mod support;
+mod timers;

@@ -1,0 +1,68 @@
+use lapin::types::{AMQPValue, FieldTable};
+
+use crate::support::*;
+
+#[tokio::test]
+async fn a_fact_is_a_persistent_cloud_event() {
+    let app = TestApp::start().await;
+    let mut facts = app.bus.subscribe("events", "#").await;
+    let applicant = app.as_user("a", &["applicant"], Some("north")).with("x-correlation-id", "c-1");
+    let created = applicant.create("permit", json!({"applicantId": "a", "private": "x"})).await;
+    let (fact, delivery) = facts.next_delivery().await;
+    let expected = json!({
+        "specversion": "1.0", "id": fact["id"], "source": "/casework", "type": "case.permit.state.waiting_eligibility",
+        "subject": created.case().id, "time": created.body["case"]["createdAt"], "datacontenttype": "application/json",
+        "dataschema": "urn:casework:case-type:permit:1", "casetype": "permit", "casenumber": "PER-1", "caseversion": 1,
+        "casesequence": 1, "tenant": "north", "correlationid": "c-1", "causationid": "c-1", "traceparent": fact["traceparent"],
+        "data": {"from": null, "to": "waiting_eligibility", "cause": "action", "case": {"applicantId": "a"}},
+    });
+    assert_eq!(fact, expected);
+    let properties = &delivery.properties;
+    let texts = json!([
+        properties.message_id(),
+        properties.kind(),
+        delivery.routing_key,
+        properties.content_type(),
+        properties.delivery_mode()
+    ]);
+    assert_eq!(texts, json!([fact["id"], fact["type"], fact["type"], "application/cloudevents+json", 2]));
+    app.until_count("outbox", 0).await;
+}
+
+#[tokio::test]
+async fn an_awaited_fact_is_sent_again_until_a_queue_takes_it_or_no_one_waits() {
+    let app = TestApp::start().await;
+    let mut later = app.bus.subscribe("events", "case.claim.changed").await;
+    let (wanted, given_up, officer) = (app.claim().await, app.claim().await, app.as_officer());
+    for case in [&wanted, &given_up] {
+        officer.act(case, "check").await.expect(202);
+    }
+    officer.act(&wanted, "raise").await.expect(202);
+    assert_eq!(later.next().await["casesequence"], 3, "the unroutable fact holds nothing back");
+    app.until_count("outbox where last_error = 'no queue took it'", 2).await;
+    officer.act(&given_up, "withdraw").await.expect(200);
+    app.until_count("outbox", 1).await;
+
+    let mut peer = app.bus.subscribe("events", "case.claim.state.checking").await;
+    assert_eq!(peer.next().await["subject"], wanted.id);
+    app.until_count("outbox", 0).await;
+}
+
+#[tokio::test]
+async fn a_refused_fact_holds_back_its_own_case_and_no_other() {
+    let app = TestApp::start().await;
+    let mut full = FieldTable::default();
+    full.insert("x-max-length".into(), AMQPValue::LongInt(0));
+    full.insert("x-overflow".into(), AMQPValue::LongString("reject-publish".into()));
+    let refusing = app.bus.bind("events", "case.claim.changed", full).await;
+    let mut withdrawals = app.bus.subscribe("events", "case.claim.state.withdrawn").await;
+    let (blocked, free, officer) = (app.claim().await, app.claim().await, app.as_officer());
+    officer.act(&blocked, "raise").await.expect(200);
+    officer.act(&blocked, "withdraw").await.expect(200);
+    app.until_count("outbox where tries >= 2", 1).await;
+    officer.act(&free, "withdraw").await.expect(200);
+    assert_eq!(withdrawals.next().await["subject"], free.id);
+
+    app.bus.channel().queue_delete(refusing.into(), Default::default()).await.unwrap();
+    assert_eq!(withdrawals.next().await["subject"], blocked.id);
+}

@@ -1,0 +1,45 @@
+mod app;
+mod caller;
+mod peer;
+mod proxy;
+mod servers;
+mod stub;
+mod world;
+
+use std::time::Duration;
+
+pub use app::{SECRET, Setup, TestApp};
+pub use caller::{Caller, Case};
+pub use peer::Bus;
+pub use proxy::Proxy;
+pub use serde_json::{Value, json};
+pub use servers::OwnServers;
+pub use stub::Reaction;
+pub use world::{World, case_type};
+
+pub const CLAIM: &str = include_str!("../types/claim.yaml");
+
+/// Only a test that is failing waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// For what gives no signal of its own: asks until there is an answer.
+pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    let asking = async {
+        loop {
+            match probe().await {
+                Some(found) => return found,
+                None => tokio::time::sleep(Duration::from_millis(20)).await,
+            }
+        }
+    };
+    in_time(what, asking).await
+}
+
+pub async fn in_time<T>(what: &str, work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, work).await.unwrap_or_else(|_| panic!("waited in vain for {what}"))
+}
+
+/// One field of each item of a list.
+pub fn each(items: &Value, field: &str) -> Value {
+    items.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}

@@ -1,0 +1,138 @@
+//! One case under the pure `decide`, with a clock that the test moves.
+
+use std::sync::Arc;
+
+use casework::calendar::{Exact, Time};
+use casework::case::*;
+use casework::config::{Config, Mistakes, YamlFile};
+use casework::definition::{CaseType, Definition};
+use casework::message::{Delivery, read};
+use casework::telemetry::Trace;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+pub fn config_json(stub: &str) -> Value {
+    let mut config: Value = YamlFile::new("", include_str!("../../../examples/casework.yaml")).parse().unwrap();
+    json_patch::merge(&mut config, &json!({"peers": {"risk": {}}}));
+    for peer in ["registry", "adviser"] {
+        config["peers"][peer] = json!({"url": format!("{stub}/{peer}"), "deadline": "20s", "connect_timeout": "10s"});
+    }
+    config
+}
+
+pub fn config() -> Config {
+    Config::from_file(&YamlFile::new("casework.yaml", &config_json("http://127.0.0.1:9").to_string())).unwrap()
+}
+
+pub fn case_type(text: &str) -> Result<Arc<CaseType>, Mistakes> {
+    Ok(Definition::from_file(YamlFile::new("type.yaml", text), &config())?.case_type)
+}
+
+#[derive(Clone)]
+pub struct World {
+    pub case_type: Arc<CaseType>,
+    pub config: Arc<Config>,
+    pub case: Case,
+    pub now: Time,
+    pub history: Vec<Entry>,
+    pub released: Vec<(Event, Disposition)>,
+}
+
+impl World {
+    pub fn unopened(case_type: Arc<CaseType>) -> Self {
+        let now = "2027-01-04T09:00:00Z".parse().unwrap();
+        let case = Case::unopened(&case_type, CaseId(Uuid::max()), "X-1".into(), DEFAULT_TENANT, "applicant", now);
+        Self { case_type, config: Arc::new(config()), case, now, history: Vec::new(), released: Vec::new() }
+    }
+
+    pub fn open(text: &str, data: Value) -> Self {
+        let mut world = Self::unopened(case_type(text).unwrap());
+        world.act_with("applicant", "create", data).unwrap();
+        world
+    }
+
+    /// The actor's id is also their role, up to a `-`.
+    pub fn command(who: &str, action: &str, input: Value) -> Input {
+        let roles = vec![who.split('-').next().unwrap().into()];
+        let actor = Arc::new(Actor { id: who.into(), tenant: DEFAULT_TENANT.into(), roles, claims: json!({}) });
+        Input::Command(Command {
+            actor,
+            action: action.into(),
+            input: Arc::new(input),
+            expected_versions: None,
+            trace: Trace::fresh(),
+        })
+    }
+
+    pub fn decide(&self, input: &Input, verdicts: &Verdicts) -> Decision {
+        decide(&self.case_type, &self.case, input, verdicts, self.now)
+    }
+
+    /// Every gate passes.
+    pub fn apply(&mut self, input: &Input) -> Result<Option<Disposition>, Refusal> {
+        let mut verdicts = Verdicts::default();
+        let (change, result) = loop {
+            match self.decide(input, &verdicts) {
+                Decision::Ask { requests, .. } => {
+                    let body = Arc::new(
+                        json!({"active": false, "limit": 1e9, "ok": true, "registered": true, "allowed": true}),
+                    );
+                    requests
+                        .into_iter()
+                        .for_each(|request| verdicts.record(request, Answer::Body(body.clone()), self.now));
+                }
+                Decision::Dismiss(disposition) => return Ok(Some(disposition)),
+                Decision::Refuse { refusal, record } => break (record, Err(refusal)),
+                Decision::Commit(change) => break (Some(change), Ok(())),
+            }
+        };
+        let disposition = change.and_then(|change| {
+            self.case = change.case;
+            self.history.extend(change.entries);
+            self.released.extend(change.released);
+            change.disposition
+        });
+        result.map(|()| disposition)
+    }
+
+    pub fn act(&mut self, who: &str, action: &str) -> Result<(), Refusal> {
+        self.act_with(who, action, json!({}))
+    }
+
+    pub fn act_with(&mut self, who: &str, action: &str, input: Value) -> Result<(), Refusal> {
+        self.apply(&Self::command(who, action, input)).map(drop)
+    }
+
+    pub fn event(&self, peer: &str, kind: &str, more: Value) -> Input {
+        let mut event =
+            json!({"specversion": "1.0", "id": Uuid::new_v4(), "source": format!("/{peer}"), "type": kind, "data": {}});
+        json_patch::merge(&mut event, &more);
+        let delivery = Delivery { body: event.to_string().into(), ..Delivery::default() };
+        Input::Event(read(&delivery, InboxId(Uuid::now_v7()), &self.config).unwrap().into())
+    }
+
+    pub fn hear(&mut self, peer: &str, kind: &str, more: Value) -> MessageStatus {
+        self.apply(&self.event(peer, kind, more)).unwrap().unwrap().status
+    }
+
+    pub fn wait(&mut self, duration: &str) {
+        let end = Exact::try_from(duration.to_owned()).unwrap().after(self.now);
+        while let Some(due) = self.case.wakes_at().filter(|due| *due <= end) {
+            self.now = self.now.max(due);
+            self.apply(&Input::Tick(Trace::fresh())).unwrap();
+        }
+        self.now = end;
+    }
+
+    pub fn attempt(&self, step: &str) -> Attempt {
+        self.case.latest_attempts()[step].clone()
+    }
+
+    pub fn facts(&self) -> Vec<&Fact> {
+        self.history.iter().flat_map(|entry| &entry.facts).collect()
+    }
+
+    pub fn fact_types(&self) -> Vec<&str> {
+        self.facts().iter().map(|fact| fact.kind.as_str()).collect()
+    }
+}
