@@ -3,8 +3,6 @@
 # PostgreSQL and RabbitMQ can be found, and installs them if not.
 # SERVERS=conda uses conda-forge's newest ones even where others are installed.
 
-conda_prefix=$PWD/.servers
-
 has() { command -v "$1" >/dev/null; }
 
 has_servers() {
@@ -15,35 +13,45 @@ has_servers() {
 
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 
-install_from_conda() {
-  echo "Installing PostgreSQL and RabbitMQ from conda-forge into $conda_prefix" >&2
-  if has micromamba; then
-    micromamba create --quiet --yes --prefix "$conda_prefix" --override-channels --channel conda-forge postgresql rabbitmq-server >&2
-  else
-    [ -f "$conda_prefix/pixi.toml" ] || pixi init --channel conda-forge "$conda_prefix" >&2
-    pixi add --manifest-path "$conda_prefix/pixi.toml" postgresql rabbitmq-server >&2
-    ln -sfn .pixi/envs/default/bin "$conda_prefix/bin"
+# from_conda NAME PACKAGE...: into .tools/NAME, once, and onto the PATH.
+from_conda() {
+  local prefix=$PWD/.tools/$1
+  shift
+  if [ ! -e "$prefix/installed" ]; then
+    has micromamba || has pixi || return 1
+    echo "Installing $* from conda-forge into $prefix"
+    rm -rf "$prefix"
+    if has micromamba; then
+      micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@" || exit
+    else
+      pixi init --channel conda-forge "$prefix" && pixi add --manifest-path "$prefix/pixi.toml" "$@" || exit
+      ln -s .pixi/envs/default/bin "$prefix/bin"
+    fi
+    touch "$prefix/installed"
   fi
+  PATH=$prefix/bin:$PATH
 }
 
-if [ "${SERVERS:-}" = conda ] || ! has_servers; then
-  if [ -x "$conda_prefix/bin/rabbitmq-server" ]; then
-    PATH=$conda_prefix/bin:$PATH
-  elif has micromamba || has pixi; then
-    install_from_conda
-    PATH=$conda_prefix/bin:$PATH
-  elif [ "${SERVERS:-}" = conda ]; then
-    echo "SERVERS=conda needs micromamba or pixi." >&2
-    exit 1
+# install_programs NAME 'CONDA PACKAGES' 'APT PACKAGES' 'HOMEBREW PACKAGES'
+# shellcheck disable=SC2086 # The lists are meant to split.
+install_programs() {
+  if from_conda "$1" $2; then
+    return
   elif has apt-get; then
-    echo "Installing the packages postgresql and rabbitmq-server with apt" >&2
-    as_root apt-get update --quiet >&2
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install --quiet --yes postgresql rabbitmq-server >&2
+    echo "Installing $3 with apt"
+    as_root apt-get update --quiet
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install --quiet --yes $3
   elif has brew; then
-    echo "Installing postgresql@17 and rabbitmq with Homebrew" >&2
-    brew install postgresql@17 rabbitmq >&2
+    echo "Installing $4 with Homebrew"
+    brew install $4
   else
-    echo "Install PostgreSQL 15 or later and RabbitMQ 3.10 or later, then run this again." >&2
+    echo "Install $3, then run this again."
     exit 1
   fi
+} >&2
+
+if [ "${SERVERS:-}" = conda ]; then
+  from_conda servers postgresql rabbitmq-server >&2 || { echo "SERVERS=conda needs micromamba or pixi." >&2 && exit 1; }
+elif ! has_servers; then
+  install_programs servers 'postgresql rabbitmq-server' 'postgresql rabbitmq-server' 'postgresql@17 rabbitmq'
 fi

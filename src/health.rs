@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
@@ -20,6 +20,9 @@ pub enum Part {
 pub struct Health {
     /// The fault of each part that has reported, if it has one.
     faults: Mutex<BTreeMap<Part, Option<String>>>,
+    /// What keeps a part that works from doing all its work.
+    impairments: Mutex<BTreeMap<Part, String>>,
+    last_shed: Mutex<Option<Instant>>,
     started: SetOnce<()>,
     draining: AtomicBool,
 }
@@ -40,6 +43,27 @@ impl Health {
 
     pub fn fault(&self, part: Part) -> Option<String> {
         self.faults.lock().get(&part).cloned().unwrap_or_else(|| Some("starting".into()))
+    }
+
+    pub fn impair(&self, part: Part, reason: Option<String>) {
+        let mut impairments = self.impairments.lock();
+        let before = impairments.remove(&part);
+        if let Some(reason) = reason.as_ref().filter(|_| before.is_none()) {
+            tracing::warn!(?part, reason, "degraded");
+        }
+        impairments.extend(reason.map(|reason| (part, reason)));
+    }
+
+    pub fn impairment(&self, part: Part) -> Option<String> {
+        self.impairments.lock().get(&part).cloned()
+    }
+
+    pub fn note_shed(&self) {
+        *self.last_shed.lock() = Some(Instant::now());
+    }
+
+    pub fn shedding(&self) -> Option<String> {
+        self.last_shed.lock().filter(|at| at.elapsed() < Duration::from_secs(5)).map(|_| "it is shedding load".into())
     }
 
     pub fn finish_starting(&self) {

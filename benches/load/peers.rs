@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use casework::broker::{Broker, Link, quorum};
 use casework::message::{CLOUD_EVENT_JSON, Exchange};
-use futures_util::StreamExt;
 use futures_util::future::try_join_all;
+use futures_util::{FutureExt, StreamExt};
+use lapin::BasicProperties;
 use lapin::options::{BasicAckOptions, QueueDeclareOptions};
-use lapin::{BasicProperties, Channel};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::task::JoinSet;
@@ -24,30 +24,43 @@ struct Fact {
 /// The `casesequence`s that the subscriber got of each case, without repeats, in the order of arrival.
 pub type Audit = Arc<Mutex<HashMap<Uuid, Vec<u8>>>>;
 
-pub async fn start(broker: &Broker, tasks: &mut JoinSet<anyhow::Result<()>>) -> anyhow::Result<Audit> {
-    let peer = subscribe(broker, "eligibility", &["waiting_eligibility"]).await?;
-    let replies = broker.connect("replies").await?;
-    replies.channel.confirm_select(Default::default()).await?;
-    let inbound = broker.topology.inbound();
-    tasks.spawn(each_group(peer, "eligibility", move |facts| {
-        let link = &replies;
-        reply(link.channel.clone(), inbound.clone(), facts)
-    }));
-
-    let audit = Audit::default();
-    let heard = audit.clone();
-    tasks.spawn(each_group(subscribe(broker, "audit", &["under_review", "approved"]).await?, "audit", move |facts| {
-        let mut heard = heard.lock();
-        for fact in facts {
-            let sequences = heard.entry(fact.subject).or_default();
-            sequences.extend(Some(fact.casesequence).filter(|sequence| !sequences.contains(sequence)));
-        }
-        std::future::ready(Ok(()))
-    }));
-    Ok(audit)
+/// Dropping it stops them.
+pub struct Peers {
+    pub audit: Audit,
+    _tasks: JoinSet<()>,
 }
 
-async fn subscribe(broker: &Broker, queue: &str, states: &[&str]) -> anyhow::Result<Link> {
+impl Peers {
+    pub async fn start(broker: &Broker) -> anyhow::Result<Self> {
+        let report = |ended: anyhow::Result<()>| eprintln!("a peer stopped: {ended:?}");
+        let (mut tasks, replier) = (JoinSet::new(), Arc::new(Replier::connect(broker).await?));
+        let eligibility = each_group(
+            subscribe(broker, "eligibility", &["waiting_eligibility"]).await?,
+            "eligibility",
+            move |facts| {
+                let replier = replier.clone();
+                async move { replier.pass(facts.iter().map(|fact| (fact.subject, Some(fact.id)))).await }
+            },
+        );
+        tasks.spawn(eligibility.map(report));
+
+        let audit = Audit::default();
+        let heard = audit.clone();
+        let subscriber =
+            each_group(subscribe(broker, "audit", &["under_review", "approved"]).await?, "audit", move |facts| {
+                let mut heard = heard.lock();
+                for fact in facts {
+                    let sequences = heard.entry(fact.subject).or_default();
+                    sequences.extend(Some(fact.casesequence).filter(|sequence| !sequences.contains(sequence)));
+                }
+                std::future::ready(Ok(()))
+            });
+        tasks.spawn(subscriber.map(report));
+        Ok(Self { audit, _tasks: tasks })
+    }
+}
+
+pub async fn subscribe(broker: &Broker, queue: &str, states: &[&str]) -> anyhow::Result<Link> {
     let link = broker.connect(queue).await?;
     link.channel.queue_declare(queue.into(), QueueDeclareOptions::durable(), quorum()).await?;
     for state in states {
@@ -74,25 +87,41 @@ where
     anyhow::bail!("the broker cancelled {queue}")
 }
 
-async fn reply(channel: Channel, inbound: lapin::types::ShortString, facts: Vec<Fact>) -> anyhow::Result<()> {
-    let body = |Fact { id, subject, .. }: &Fact| {
-        format!(
-            r#"{{"specversion":"1.0","id":"reply-{id}","source":"/eligibility","type":"eligibility.passed","subject":"{subject}","causationid":"{id}","data":{{"eligible":true}}}}"#
-        )
-    };
-    let bodies: Vec<String> = facts.iter().map(body).collect();
-    let properties = BasicProperties::default().with_delivery_mode(2).with_content_type(CLOUD_EVENT_JSON.into());
-    let mut publishes = Vec::new();
-    for body in &bodies {
-        publishes.push(channel.basic_publish(
-            inbound.clone(),
-            "eligibility.passed".into(),
-            Default::default(),
-            body.as_bytes(),
-            properties.clone(),
-        ));
+pub struct Replier {
+    link: Link,
+    inbound: lapin::types::ShortString,
+}
+
+impl Replier {
+    pub async fn connect(broker: &Broker) -> anyhow::Result<Self> {
+        let link = broker.connect("replies").await?;
+        link.channel.confirm_select(Default::default()).await?;
+        Ok(Self { link, inbound: broker.topology.inbound() })
     }
-    let confirms = try_join_all(try_join_all(publishes).await?).await?;
-    anyhow::ensure!(confirms.iter().all(lapin::Confirmation::is_ack), "the broker refused a reply");
-    Ok(())
+
+    /// Finds each case eligible, in answer to the fact with this id.
+    pub async fn pass(&self, cases: impl Iterator<Item = (Uuid, Option<Uuid>)>) -> anyhow::Result<()> {
+        let body = |(case, fact)| {
+            let cause = serde_json::json!(fact);
+            format!(
+                r#"{{"specversion":"1.0","id":"reply-{case}","source":"/eligibility","type":"eligibility.passed","subject":"{case}","causationid":{cause},"data":{{"eligible":true}}}}"#
+            )
+        };
+        let bodies: Vec<String> = cases.map(body).collect();
+        let properties = BasicProperties::default().with_delivery_mode(2).with_content_type(CLOUD_EVENT_JSON.into());
+        let mut publishes = Vec::new();
+        for body in &bodies {
+            let (exchange, key) = (self.inbound.clone(), "eligibility.passed".into());
+            publishes.push(self.link.channel.basic_publish(
+                exchange,
+                key,
+                Default::default(),
+                body.as_bytes(),
+                properties.clone(),
+            ));
+        }
+        let confirms = try_join_all(try_join_all(publishes).await?).await?;
+        anyhow::ensure!(confirms.iter().all(lapin::Confirmation::is_ack), "the broker refused a reply");
+        Ok(())
+    }
 }

@@ -6,18 +6,23 @@ use std::time::Duration;
 use anyhow::Context;
 use casework::auth::Secret;
 use casework::broker::Broker;
-use casework::dev::{Folder, Postgres, RabbitMq, examples, free_port};
+use casework::dev::{Folder, Postgres, RabbitMq, free_port};
 use tokio::process::{Child, Command};
 
 use crate::http::Connection;
+
+const CONFIG: &str = "peers:\n  eligibility: {}\n  registry: {url: 'http://127.0.0.1:PORT', deadline: 800ms}\n";
 
 pub struct Rig {
     pub address: SocketAddr,
     pub broker: Broker,
     secret: Secret,
+    command: Command,
     service: Child,
     postgres: Postgres,
     rabbitmq: RabbitMq,
+    /// The peer `registry`: its connections are never answered.
+    _hanging: tokio::net::TcpListener,
     _folder: tempfile::TempDir,
 }
 
@@ -26,28 +31,59 @@ impl Rig {
         let temporary = tempfile::tempdir()?;
         let folder = Folder::claim(temporary.path())?;
         let (postgres, rabbitmq) = tokio::try_join!(Postgres::start(&folder), RabbitMq::start(&folder))?;
+        let hanging = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+        std::fs::write(
+            folder.join("casework.yaml"),
+            CONFIG.replace("PORT", &hanging.local_addr()?.port().to_string()),
+        )?;
+        std::fs::create_dir(folder.join("case-types"))?;
+        std::fs::write(folder.join("case-types/permit.yaml"), include_str!("../../examples/case-types/permit.yaml"))?;
+        std::fs::write(folder.join("case-types/gated.yaml"), include_str!("gated.yaml"))?;
+
         let (secret, address) =
             (folder.secret(Folder::TOKEN_SECRET)?, SocketAddr::from(([127, 0, 0, 1], free_port()?)));
-        let service = Command::new(env!("CARGO_BIN_EXE_casework"))
-            .args(["serve", "--config", concat!(env!("CARGO_MANIFEST_DIR"), "/examples/casework.yaml")])
-            .envs([("DATABASE_URL", postgres.url("postgres")), ("AMQP_URL", rabbitmq.url())])
-            .envs([("CASEWORK_JWT_SECRET", secret.clone()), ("CASEWORK_LISTEN", address.to_string())])
-            .stderr(std::fs::File::create(folder.join("casework.log"))?)
-            .kill_on_drop(true)
-            .spawn()?;
-        let is_ready = async || anyhow::Ok(Connection::open(address).await?.get("/health/ready", "").await?.0 == 200);
-        let ready = async {
-            while !is_ready().await.unwrap_or(false) {
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
-        };
-        tokio::time::timeout(Duration::from_secs(30), ready).await.context("the service did not get ready")?;
-        let broker = Broker::new(&rabbitmq.url(), &examples()?.0)?;
-        Ok(Self { address, broker, secret: Secret::new(secret)?, service, postgres, rabbitmq, _folder: temporary })
+        let mut command = Command::new(env!("CARGO_BIN_EXE_casework"));
+        command.arg("serve").current_dir(temporary.path()).kill_on_drop(true);
+        command.envs([("DATABASE_URL", postgres.url("postgres")), ("AMQP_URL", rabbitmq.url())]);
+        command.envs([("CASEWORK_JWT_SECRET", secret.clone()), ("CASEWORK_LISTEN", address.to_string())]);
+        command.stderr(std::fs::File::create(folder.join("casework.log"))?);
+        let service = launch(&mut command, address).await?;
+        let (broker, secret) =
+            (Broker::new(&rabbitmq.url(), &Default::default())?, Secret::new(secret, &Default::default())?);
+        Ok(Self {
+            address,
+            broker,
+            secret,
+            command,
+            service,
+            postgres,
+            rabbitmq,
+            _hanging: hanging,
+            _folder: temporary,
+        })
     }
 
-    pub fn token(&self, subject: &str, role: &str) -> anyhow::Result<String> {
-        self.secret.sign(subject, &[role], None, Duration::from_secs(3600))
+    pub async fn while_service_is_down(
+        &mut self,
+        work: impl Future<Output = anyhow::Result<()>>,
+    ) -> anyhow::Result<()> {
+        self.service.kill().await?;
+        work.await?;
+        self.service = launch(&mut self.command, self.address).await?;
+        Ok(())
+    }
+
+    pub fn token(&self, subject: &str, role: &str, tenant: Option<&str>) -> anyhow::Result<String> {
+        self.secret.sign(subject, &[role], tenant, Duration::from_secs(3600))
+    }
+
+    /// The number of permits that a filter of the list finds.
+    pub async fn count(&self, filter: &str) -> anyhow::Result<u64> {
+        let mut connection = Connection::open(self.address).await?;
+        let (_, body) = connection
+            .get(&format!("/v1/cases/permit?count=true&limit=1&{filter}"), &self.token("auditor", "officer", None)?)
+            .await?;
+        serde_json::from_slice::<serde_json::Value>(body)?["total"].as_u64().context("the list has no total")
     }
 
     /// The most that the service has held so far. Like `cpu_seconds`, known only on Linux.
@@ -70,6 +106,18 @@ impl Rig {
         let _ = self.service.kill().await;
         tokio::join!(self.postgres.process.stop(), self.rabbitmq.process.stop());
     }
+}
+
+async fn launch(command: &mut Command, address: SocketAddr) -> anyhow::Result<Child> {
+    let service = command.spawn()?;
+    let is_ready = async || anyhow::Ok(Connection::open(address).await?.get("/health/ready", "").await?.0 == 200);
+    let ready = async {
+        while !is_ready().await.unwrap_or(false) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(30), ready).await.context("the service did not get ready")?;
+    Ok(service)
 }
 
 fn own_cpu_seconds(pid: u32) -> Option<f64> {

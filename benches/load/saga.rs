@@ -8,15 +8,14 @@ use rand::RngExt;
 use rand::distr::{Alphanumeric, SampleString};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::task::JoinSet;
 use uuid::Uuid;
 
 use crate::Options;
 use crate::http::Connection;
-use crate::peers::{self, Audit};
+use crate::peers::{Audit, Peers};
 use crate::rig::Rig;
 
-const WARM_UP: Duration = Duration::from_secs(5);
+pub const WARM_UP: Duration = Duration::from_secs(5);
 /// The run counts only if the last fact arrives this soon after the last approval.
 const OUTBOX_LAG: Duration = Duration::from_secs(1);
 
@@ -42,15 +41,18 @@ struct Sample {
 }
 
 pub async fn run(rig: &Rig, options: &Options) -> anyhow::Result<Value> {
-    let mut tasks = JoinSet::new();
-    let audit = peers::start(&rig.broker, &mut tasks).await?;
+    measure(rig, &Peers::start(&rig.broker).await?, options).await
+}
+
+pub async fn measure(rig: &Rig, peers: &Peers, options: &Options) -> anyhow::Result<Value> {
+    let stored_before = rig.count("").await?;
     let from = Instant::now() + WARM_UP;
     let until = from + Duration::from_secs(options.seconds);
     let mut clients = Vec::new();
     for index in 0..options.clients {
         let tokens = (
-            rig.token(&format!("applicant-{index}"), "applicant")?,
-            rig.token(&format!("officer-{index}"), "officer")?,
+            rig.token(&format!("applicant-{index}"), "applicant", None)?,
+            rig.token(&format!("officer-{index}"), "officer", None)?,
         );
         clients.push(tokio::spawn(client(Connection::open(rig.address).await?, tokens, until)));
     }
@@ -60,8 +62,13 @@ pub async fn run(rig: &Rig, options: &Options) -> anyhow::Result<Value> {
     let cpu_after = rig.cpu_seconds();
     let samples = try_join_all(clients).await?.into_iter().collect::<anyhow::Result<Vec<_>>>()?;
     let samples: Vec<Sample> = samples.into_iter().flatten().collect();
-    tasks.try_join_next().transpose()?.transpose()?;
-    verify(rig, &samples, &audit).await?;
+    verify_facts(samples.iter().map(|sample| sample.case), &peers.audit).await?;
+    let stored = [rig.count("").await?, rig.count("state=approved").await?];
+    ensure!(
+        stored == [stored_before + samples.len() as u64; 2],
+        "{} cases were approved, but the lists disagree",
+        samples.len()
+    );
 
     let counted: Vec<&Sample> =
         samples.iter().filter(|sample| (from..until).contains(&(sample.started + sample.whole))).collect();
@@ -104,7 +111,7 @@ async fn client(
 }
 
 /// About 500 bytes, and never the same twice.
-fn application() -> String {
+pub fn application() -> String {
     let mut random = rand::rng();
     let mut field = |name: &str| {
         let length = random.random_range(10..=32);
@@ -129,7 +136,7 @@ fn application() -> String {
     format!(r#"{{"data":{{{}}}}}"#, names.map(&mut field).join(","))
 }
 
-fn expect((status, body): (u16, &[u8]), expected: u16, state: &str) -> anyhow::Result<(Uuid, String)> {
+pub fn expect((status, body): (u16, &[u8]), expected: u16, state: &str) -> anyhow::Result<(Uuid, String)> {
     let answer =
         serde_json::from_slice::<Answer>(body).ok().filter(|answer| status == expected && answer.case.state == state);
     let unexpected =
@@ -137,19 +144,11 @@ fn expect((status, body): (u16, &[u8]), expected: u16, state: &str) -> anyhow::R
     answer.map(|answer| (answer.case.id, answer.status_url)).ok_or_else(unexpected)
 }
 
-async fn verify(rig: &Rig, samples: &[Sample], audit: &Audit) -> anyhow::Result<()> {
+pub async fn verify_facts(approved: impl Iterator<Item = Uuid> + Clone, audit: &Audit) -> anyhow::Result<()> {
     let deadline = Instant::now() + OUTBOX_LAG;
-    while !samples.iter().all(|sample| audit.lock().get(&sample.case).is_some_and(|sequences| sequences == &[2, 3])) {
+    while !approved.clone().all(|case| audit.lock().get(&case).is_some_and(|sequences| sequences == &[2, 3])) {
         ensure!(Instant::now() < deadline, "the subscriber lacks facts, or got them out of order");
         tokio::time::sleep(Duration::from_millis(20)).await;
-    }
-    let mut connection = Connection::open(rig.address).await?;
-    for filter in ["", "&state=approved"] {
-        let (_, body) = connection
-            .get(&format!("/v1/cases/permit?count=true&limit=1{filter}"), &rig.token("auditor", "officer")?)
-            .await?;
-        let stored = serde_json::from_slice::<Value>(body)?["total"].take();
-        ensure!(stored == samples.len(), "{} cases were approved, but the list `{filter}` has {stored}", samples.len());
     }
     Ok(())
 }

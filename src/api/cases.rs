@@ -3,41 +3,60 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use serde::Deserialize;
-use utoipa::IntoParams;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 use super::answer::{Answer, Asked, answer, etag};
 use super::extract::{Caller, Path, Query};
 use super::openapi::{CasePath, TypePath, Wait};
 use super::problem::Problem;
-use super::{Api, State};
+use super::{Api, Priority, State};
 use crate::engine::{Done, Locator};
-use crate::queries::{self, Cursor, Limit, ListQuery, Page};
+use crate::queries::{self, Cursor, Included, Limit, ListQuery, Page};
 use crate::view::{CaseView, EntryView};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-pub struct ReadQuery {}
+#[into_params(parameter_in = Query)]
+pub struct ReadQuery {
+    /// Lookups to add, with commas between them.
+    include: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct CaseWithLookups<'a> {
+    #[serde(flatten)]
+    case: CaseView<'a>,
+    #[serde(flatten)]
+    lookups: Option<Included>,
+}
 
 /// Read a case
 #[utoipa::path(
     get, path = "/v1/cases/{type}/{case}", tag = "cases",
-    params(CasePath, ("If-None-Match" = Option<String>, Header, description = "An earlier `ETag`")),
-    responses((status = 200, description = "The case", body = CaseView), (status = 304, description = "Unchanged")),
+    params(CasePath, ReadQuery, ("If-None-Match" = Option<String>, Header, description = "An earlier `ETag`")),
+    responses(
+        (status = 200, description = "The case", body = CaseWithLookups),
+        (status = 304, description = "Unchanged; never with `include`"),
+    ),
 )]
 pub async fn read(
     api: State,
     caller: Caller,
     Path(locator): Path<Locator>,
-    _: Query<ReadQuery>,
+    Query(query): Query<ReadQuery>,
 ) -> Result<Response, Problem> {
+    let admitted = api.admit(&caller, Priority::Ongoing).await?;
     let case = queries::read(&api.engine, &caller.actor, &locator).await?;
+    // Waiting for a peer is for its bulkhead to bound.
+    drop(admitted);
     let version = case.case.version;
-    Ok(if caller.has_version(version) {
-        (StatusCode::NOT_MODIFIED, etag(version)).into_response()
-    } else {
-        (etag(version), Json(case.view(api.engine.clock.now()))).into_response()
-    })
+    let lookups = match &query.include {
+        Some(names) => Some(api.lookups.include(&api.engine, &case, names, &caller.trace).await?),
+        None if caller.has_version(version) => return Ok((StatusCode::NOT_MODIFIED, etag(version)).into_response()),
+        None => None,
+    };
+    Ok((etag(version), Json(CaseWithLookups { case: case.view(api.engine.clock.now()), lookups })).into_response())
 }
 
 /// See whether a case still waits for a peer
@@ -47,10 +66,12 @@ pub async fn read(
 )]
 pub async fn status(api: State, caller: Caller, Path(locator): Path<Locator>) -> Result<Response, Problem> {
     let (engine, actor) = (&api.engine, &caller.actor);
-    let case = match caller.wait() {
-        Some(wait) => {
-            queries::when_completed(engine, actor, &locator.type_name, engine.locate(actor, &locator).await?, wait)
-                .await?
+    let admitted = api.admit(&caller, Priority::Ongoing).await?;
+    let case = match caller.wait().zip(api.admission.long_poll()) {
+        Some((wait, _place)) => {
+            let id = engine.locate(actor, &locator).await?;
+            drop(admitted);
+            queries::when_completed(engine, actor, &locator.type_name, id, wait).await?
         }
         None => queries::read(engine, actor, &locator).await?,
     };
@@ -78,6 +99,7 @@ pub async fn history(
     Path(locator): Path<Locator>,
     Query(query): Query<HistoryQuery>,
 ) -> Result<Json<Page<EntryView>>, Problem> {
+    let _admitted = api.admit(&caller, Priority::Bulk).await?;
     let case = queries::read(&api.engine, &caller.actor, &locator).await?;
     Ok(Json(queries::history(&api.engine, &case, query.cursor, query.limit).await?))
 }
@@ -106,6 +128,7 @@ pub async fn list_all(api: State, caller: Caller, Query(query): Query<ListQuery>
 }
 
 async fn page(api: &Api, caller: &Caller, type_name: Option<&str>, query: &ListQuery) -> Result<Response, Problem> {
+    let _admitted = api.admit(caller, Priority::Bulk).await?;
     let page = queries::list(&api.engine, &caller.actor, type_name, query).await?;
     let now = api.engine.clock.now();
     Ok(Json(page.with_items(page.items.iter().map(|case| case.view(now)).collect())).into_response())

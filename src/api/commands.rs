@@ -4,12 +4,13 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use super::answer::{Answer, Asked, answer};
-use super::extract::{Caller, JsonBody, Path};
+use super::body::{Body, typed};
+use super::extract::{Caller, Path};
 use super::openapi::{CasePath, IfMatch, Repeatable, TypePath, Wait};
 use super::problem::Problem;
-use super::{Api, State};
+use super::{Admitted, Api, Priority, State};
 use crate::case::Refusal;
-use crate::definition::{CREATE, FieldError};
+use crate::definition::CREATE;
 use crate::engine::{Done, Locator, MAX_REFERENCE_BYTES};
 use crate::queries;
 
@@ -36,23 +37,17 @@ pub async fn create(
     api: State,
     caller: Caller,
     Path(type_name): Path<String>,
-    JsonBody(body): JsonBody,
+    body: Body,
 ) -> Result<Response, Problem> {
+    let admitted = api.admit(&caller, Priority::Opening).await?;
+    let body = body.json()?;
     let key = caller.idempotency_key(&type_name, &body)?;
-    let invalid =
-        |pointer: &str, detail: String| Refusal::InvalidInput(vec![FieldError { pointer: pointer.into(), detail }]);
-    if !body.is_object() {
-        return Err(invalid("", "the body must be an object with `data`".into()).into());
-    }
-    let NewCase { data, reference } = serde_path_to_error::deserialize(body).map_err(|error| {
-        let field = error.path().iter().next().map(|field| crate::expr::json::pointer("", &field.to_string()));
-        invalid(&field.unwrap_or_default(), error.into_inner().to_string())
-    })?;
+    let NewCase { data, reference } = typed(body)?;
     if reference.as_ref().is_some_and(|reference| !(1..=MAX_REFERENCE_BYTES).contains(&reference.len())) {
-        return Err(invalid("/reference", format!("must have 1 to {MAX_REFERENCE_BYTES} bytes")).into());
+        return Err(Refusal::invalid("/reference", format!("must have 1 to {MAX_REFERENCE_BYTES} bytes")).into());
     }
     let done = api.engine.create(&type_name, reference.as_deref(), &caller.command(CREATE, data.into()), key).await?;
-    Ok(finish(&api, &caller, Asked::Create, done).await)
+    Ok(finish(&api, &caller, admitted, Asked::Create, done).await)
 }
 
 /// Act on a case
@@ -69,17 +64,21 @@ pub async fn act(
     api: State,
     caller: Caller,
     Path((type_name, case, action)): Path<(String, String, String)>,
-    JsonBody(input): JsonBody,
+    body: Body,
 ) -> Result<Response, Problem> {
+    let admitted = api.admit(&caller, Priority::Ongoing).await?;
+    let input = body.json()?;
     let key = caller.idempotency_key(&format!("{type_name}/{case}/actions/{action}"), &input)?;
     let done = api.engine.act(&Locator { type_name, case }, &caller.command(&action, input), key).await?;
-    Ok(finish(&api, &caller, Asked::Act, done).await)
+    Ok(finish(&api, &caller, admitted, Asked::Act, done).await)
 }
 
-async fn finish(api: &Api, caller: &Caller, asked: Asked, mut done: Done) -> Response {
+pub async fn finish(api: &Api, caller: &Caller, admitted: Admitted, asked: Asked, mut done: Done) -> Response {
+    drop(admitted);
     let case = done.case.case.clone();
     // The change is committed, so a wait that fails must not make the command look as if it had.
     if let Some(wait) = caller.wait().filter(|_| !case.is_completed())
+        && let Some(_place) = api.admission.long_poll()
         && let Ok(later) = queries::when_completed(&api.engine, &caller.actor, &case.type_name, case.id, wait).await
     {
         done.case = later;

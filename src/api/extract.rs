@@ -3,18 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, header};
-use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::Api;
 use super::problem::{Code, Problem};
 use crate::case::{Actor, Command};
 use crate::engine::IdempotencyKey;
 use crate::expr::json;
+use crate::health::Part;
+use crate::store::StoreError;
 use crate::telemetry::Trace;
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
@@ -38,9 +39,13 @@ impl FromRequestParts<Arc<Api>> for Caller {
             authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
         let token = token
             .ok_or_else(|| Problem::new(Code::Unauthenticated, "send a token as `Authorization: Bearer TOKEN`"))?;
-        let actor = Arc::new(api.authenticator.actor(token)?);
-        if !api.health.started_within(api.engine.config.limits.database_timeout.0).await {
-            return Err(Problem::unavailable("database", "the service is still starting"));
+        let actor = Arc::new(api.authenticator.actor(token).await?);
+        api.admission.check_rate(&actor.tenant)?;
+        // Known to be away: waiting for it again would only fill every slot.
+        if !api.health.started_within(api.engine.config.limits.database_timeout.0).await
+            || api.health.fault(Part::Database).is_some()
+        {
+            return Err(StoreError::Unavailable("it fails its check".into()).into());
         }
         Ok(Self {
             actor,
@@ -121,54 +126,5 @@ impl<T: DeserializeOwned> FromRequestParts<Arc<Api>> for Query<T> {
         }
         let query = axum::extract::Query::try_from_uri(&parts.uri);
         Ok(Self(query.map_err(|rejection| Problem::malformed(rejection.body_text()))?.0))
-    }
-}
-
-/// A JSON body that can be stored. An absent one is `{}`.
-pub struct JsonBody(pub Value);
-
-impl FromRequest<Arc<Api>> for JsonBody {
-    type Rejection = Problem;
-
-    async fn from_request(request: Request, api: &Arc<Api>) -> Result<Self, Problem> {
-        let media_type =
-            request.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
-        let is_json = media_type
-            .map(|text| text.trim().to_ascii_lowercase())
-            .is_some_and(|text| text == "application/json" || text.ends_with("+json"));
-        let limits = &api.engine.config.limits;
-        let bytes = tokio::time::timeout(limits.client_timeout.0, read_capped(request, limits.request_size)).await;
-        let bytes = bytes.map_err(|_| Problem::new(Code::RequestTimeout, "the body did not arrive in time"))??;
-        if bytes.is_empty() {
-            return Ok(Self(Map::new().into()));
-        }
-        if !is_json {
-            return Err(Problem::new(
-                Code::UnsupportedMediaType,
-                "send the body with `Content-Type: application/json`",
-            ));
-        }
-        json::parse(&bytes).map(Self).map_err(|error| Problem::malformed(format!("the body is unusable: {error}")))
-    }
-}
-
-async fn read_capped(request: Request, limit: bytesize::ByteSize) -> Result<Vec<u8>, Problem> {
-    // A client that is still sending sees a reset instead of the answer, so a little too much is read and dropped.
-    let drained = limit.as_u64().saturating_mul(8);
-    let mut chunks = request.into_body().into_data_stream();
-    let (mut bytes, mut total) = (Vec::new(), 0);
-    while total <= drained
-        && let Some(chunk) = chunks.next().await
-    {
-        let chunk = chunk.map_err(|_| Problem::malformed("the body broke off"))?;
-        total += chunk.len() as u64;
-        if total <= limit.as_u64() {
-            bytes.extend_from_slice(&chunk);
-        }
-    }
-    if total > limit.as_u64() {
-        Err(Problem::new(Code::TooLarge, format!("the body is larger than {limit}")))
-    } else {
-        Ok(bytes)
     }
 }

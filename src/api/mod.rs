@@ -1,10 +1,14 @@
 //! The REST API: from requests to inputs and queries, and from their results to answers.
 
+mod admission;
 mod answer;
+mod body;
 mod cases;
 mod commands;
+mod cors;
 mod envelope;
 mod extract;
+mod fair_queue;
 mod health;
 mod openapi;
 mod problem;
@@ -23,12 +27,29 @@ pub use server::serve;
 use crate::auth::Authenticator;
 use crate::engine::Engine;
 use crate::health::Health;
+use crate::queries::Lookups;
+use admission::{Admission, Admitted};
+use extract::Caller;
+use fair_queue::Priority;
 use problem::{Code, Problem};
 
 pub struct Api {
-    pub engine: Arc<Engine>,
+    engine: Arc<Engine>,
     pub authenticator: Authenticator,
-    pub health: Arc<Health>,
+    health: Arc<Health>,
+    admission: Admission,
+    lookups: Lookups,
+}
+
+impl Api {
+    pub fn new(engine: Arc<Engine>, authenticator: Authenticator, health: Arc<Health>) -> Self {
+        let limits = &engine.config.limits;
+        Self { admission: Admission::new(limits), lookups: Lookups::new(limits), engine, authenticator, health }
+    }
+
+    async fn admit(&self, caller: &Caller, priority: Priority) -> Result<Admitted, Problem> {
+        self.admission.enter(&caller.actor.tenant, priority).await.inspect_err(|_| self.health.note_shed())
+    }
 }
 
 type State = axum::extract::State<Arc<Api>>;
@@ -41,6 +62,7 @@ fn routes() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(cases::status))
         .routes(routes!(cases::history))
         .routes(routes!(commands::act))
+        .routes(routes!(health::report))
         .routes(routes!(health::live))
         .routes(routes!(health::ready))
 }
@@ -52,12 +74,14 @@ pub fn document() -> utoipa::openapi::OpenApi {
 pub fn router(api: Arc<Api>) -> Router {
     // By default the page would send the document's URL to a public validator.
     let page = utoipa_swagger_ui::Config::default().validator_url("none");
-    Router::from(routes())
+    let cors = cors::layer(&api.engine.config.cors);
+    let router = Router::from(routes())
         .merge(SwaggerUi::new("/docs").url("/openapi.json", document()).config(page))
         .fallback(async || Problem::new(Code::NotFound, "there is no such path; /docs lists them"))
         .method_not_allowed_fallback(async || {
             Problem::new(Code::MethodNotAllowed, "this path does not take this method")
         })
         .layer(middleware::from_fn(envelope::around))
-        .with_state(api)
+        .with_state(api);
+    cors.into_iter().fold(router, Router::layer)
 }

@@ -5,7 +5,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::auth::Unauthenticated;
+use crate::auth::AuthError;
 use crate::case::Refusal;
 use crate::definition::FieldError;
 use crate::engine::Failure;
@@ -36,7 +36,9 @@ pub enum Code {
     GateRefused,
     IdempotencyKeyReused,
     ExpressionFailed,
+    RateLimited,
     Internal,
+    Overloaded,
     DependencyUnavailable,
     OutcomeUnknown,
 }
@@ -59,7 +61,8 @@ impl Code {
                 StatusCode::UNPROCESSABLE_ENTITY
             }
             Internal => StatusCode::INTERNAL_SERVER_ERROR,
-            DependencyUnavailable | OutcomeUnknown => StatusCode::SERVICE_UNAVAILABLE,
+            RateLimited => StatusCode::TOO_MANY_REQUESTS,
+            Overloaded | DependencyUnavailable | OutcomeUnknown => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
 
@@ -165,9 +168,12 @@ impl IntoResponse for Problem {
     }
 }
 
-impl From<Unauthenticated> for Problem {
-    fn from(error: Unauthenticated) -> Self {
-        Self::new(Code::Unauthenticated, error)
+impl From<AuthError> for Problem {
+    fn from(error: AuthError) -> Self {
+        match error {
+            AuthError::Invalid(_) => Self::new(Code::Unauthenticated, error),
+            AuthError::KeysUnavailable(_) => Self::unavailable("issuer", error),
+        }
     }
 }
 
@@ -221,6 +227,9 @@ impl From<StoreError> for Problem {
                 Code::OutcomeUnknown,
                 "the change may or may not be stored; repeat the request with the same Idempotency-Key",
             ),
+            StoreError::Locked => {
+                Self::new(Code::Conflict, "another transaction keeps the case locked; nothing was changed")
+            }
             StoreError::Refused(_) => Self::new(Code::Internal, "the database refused; the log has the reason"),
         };
         problem.0.cause = Some(error.to_string());

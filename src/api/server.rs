@@ -1,13 +1,16 @@
 //! Accepts connections. axum's own server would wait for a silent client for ever.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use futures_util::FutureExt;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use tokio_io_timeout::TimeoutStream;
 use tokio_util::sync::CancellationToken;
 
@@ -20,7 +23,9 @@ pub async fn serve(listener: TcpListener, router: Router, limits: Limits, stop: 
     let connections = GracefulShutdown::new();
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(limits.idle_timeout.0).max_buf_size(MAX_HEADER_BYTES);
-    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
+    let places = Arc::new(Semaphore::new(limits.connections.get() as usize));
+    let accept = async || (places.clone().acquire_owned().await, listener.accept().await);
+    while let Some((place, accepted)) = stop.run_until_cancelled(accept()).await {
         match accepted {
             Ok((socket, _)) => {
                 let _ = socket.set_nodelay(true);
@@ -28,7 +33,7 @@ pub async fn serve(listener: TcpListener, router: Router, limits: Limits, stop: 
                 socket.set_write_timeout(Some(limits.client_timeout.0));
                 let connection =
                     http.serve_connection(TokioIo::new(Box::pin(socket)), TowerToHyperService::new(router.clone()));
-                tokio::spawn(connections.watch(connection));
+                tokio::spawn(connections.watch(connection).map(move |_| drop(place)));
             }
             Err(error) => {
                 // Mostly for want of file descriptors, which only time cures.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpSocket;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -28,7 +29,7 @@ pub struct Settings {
     pub database_url: String,
     pub amqp_url: String,
     pub listen: SocketAddr,
-    pub secret: Secret,
+    pub secret: Option<Secret>,
 }
 
 pub struct App {
@@ -59,6 +60,7 @@ impl App {
     pub async fn start(settings: Settings) -> anyhow::Result<Self> {
         let Settings { config, definitions, database_url, amqp_url, listen, secret } = settings;
         let (doors, relay, health) = (Stage::default(), Stage::default(), Arc::new(Health::default()));
+        let authenticator = Authenticator::new(&config.auth, secret.as_ref())?;
         let broker = Broker::new(&amqp_url, &config)?;
         let store = Store::new(&database_url, &config.limits).context("DATABASE_URL is not a PostgreSQL URL")?;
         let engine = Arc::new(Engine::start(config, store, doors.stop.clone())?);
@@ -66,13 +68,12 @@ impl App {
         let listener = bind(listen)
             .with_context(|| format!("cannot listen on {listen}; set CASEWORK_LISTEN to another address"))?;
         let address = listener.local_addr()?;
-        let api = Api { engine: engine.clone(), authenticator: Authenticator::new(&secret)?, health: health.clone() };
-        doors.tasks.spawn(api::serve(
-            listener,
-            api::router(Arc::new(api)),
-            engine.config.limits.clone(),
-            doors.stop.clone(),
-        ));
+        let api = Arc::new(Api::new(engine.clone(), authenticator, health.clone()));
+        let keeper = api.clone();
+        doors.tasks.spawn(
+            doors.stop.clone().run_until_cancelled_owned(async move { keeper.authenticator.keep_keys_fresh().await }),
+        );
+        doors.tasks.spawn(api::serve(listener, api::router(api), engine.config.limits.clone(), doors.stop.clone()));
         tracing::info!(%address, "listening");
 
         prepare_database(&engine, &health).await?;
@@ -102,6 +103,8 @@ impl App {
 }
 
 fn bind(address: SocketAddr) -> std::io::Result<tokio::net::TcpListener> {
+    // With the usual soft limit of 1,024 files, a flood of callers would leave none for the database.
+    let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;

@@ -1,100 +1,96 @@
-//! Bearer tokens.
+//! Bearer tokens: signed by an OIDC issuer, or with the shared secret.
 
-use std::time::Duration;
+mod claims;
+mod oidc;
+mod secret;
 
 use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
-use serde_json::{Value, json};
+use jsonwebtoken::{Algorithm, Validation};
 
-use crate::case::{Actor, DEFAULT_TENANT};
-use crate::expr::json;
+pub use secret::Secret;
 
-const MIN_SECRET_BYTES: usize = 32;
-const MAX_ID_BYTES: usize = 255;
-/// Issuer and audience of the tokens that are signed with the shared secret.
-const SELF: &str = "casework";
+use crate::case::Actor;
+use crate::config::Auth;
+use oidc::Issuer;
+
+/// For an issuer whose clock is a little off.
+const LEEWAY_SECONDS: u64 = 5;
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Unauthenticated(pub String);
-
-#[derive(Clone)]
-pub struct Secret(String);
-
-impl Secret {
-    pub fn new(secret: String) -> anyhow::Result<Self> {
-        anyhow::ensure!(
-            secret.len() >= MIN_SECRET_BYTES,
-            "CASEWORK_JWT_SECRET must have {MIN_SECRET_BYTES} bytes or more; `openssl rand -hex 32` makes one"
-        );
-        Ok(Self(secret))
-    }
-
-    pub fn sign(
-        &self,
-        subject: &str,
-        roles: &[impl AsRef<str>],
-        tenant: Option<&str>,
-        lifetime: Duration,
-    ) -> anyhow::Result<String> {
-        let roles: Vec<&str> = roles.iter().map(AsRef::as_ref).collect();
-        let expiry = jsonwebtoken::get_current_timestamp() + lifetime.as_secs();
-        let mut claims = json!({"iss": SELF, "aud": SELF, "sub": subject, "roles": roles, "exp": expiry});
-        if let Some(tenant) = tenant {
-            claims["tenant"] = tenant.into();
-        }
-        Ok(jsonwebtoken::encode(&Header::default(), &claims, &EncodingKey::from_secret(self.0.as_bytes())?)?)
-    }
+pub enum AuthError {
+    #[error("{0}")]
+    Invalid(String),
+    /// The token may be good.
+    #[error("the issuer's keys cannot be had: {0}")]
+    KeysUnavailable(String),
 }
 
 pub struct Authenticator {
-    key: DecodingKey,
-    validation: Validation,
+    settings: Auth,
+    secret: Option<secret::Verifier>,
+    issuer: Option<Issuer>,
 }
 
 impl Authenticator {
-    pub fn new(secret: &Secret) -> anyhow::Result<Self> {
-        let mut validation = Validation::new(Algorithm::HS256);
-        validation.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
-        validation.set_issuer(&[SELF]);
-        validation.set_audience(&[SELF]);
-        validation.validate_nbf = true;
-        validation.leeway = 5;
-        Ok(Self { key: DecodingKey::from_secret(secret.0.as_bytes())?, validation })
+    pub fn new(settings: &Auth, secret: Option<&Secret>) -> anyhow::Result<Self> {
+        anyhow::ensure!(
+            secret.is_some() || settings.issuer.is_some(),
+            "no token could be checked: set CASEWORK_JWT_SECRET, or `auth.issuer` in the configuration"
+        );
+        Ok(Self {
+            settings: settings.clone(),
+            secret: secret.map(Secret::verifier).transpose()?,
+            issuer: Issuer::new(settings)?,
+        })
     }
 
-    pub fn actor(&self, token: &str) -> Result<Actor, Unauthenticated> {
-        let claims: Value = jsonwebtoken::decode(token, &self.key, &self.validation).map_err(explain)?.claims;
-        json::check(&claims).map_err(|error| Unauthenticated(format!("the token is unusable: {error}")))?;
-        let id = |name: &str| {
-            let id = claims[name]
-                .as_str()
-                .filter(|id| (1..=MAX_ID_BYTES).contains(&id.len()) && !id.contains(char::is_control));
-            id.map(str::to_owned).ok_or_else(|| {
-                Unauthenticated(format!("the token's `{name}` must be text of 1 to {MAX_ID_BYTES} bytes"))
-            })
+    pub async fn actor(&self, token: &str) -> Result<Actor, AuthError> {
+        let claims = match (&self.secret, &self.issuer) {
+            (Some(secret), None) => secret.claims(token)?,
+            (Some(secret), Some(_)) if jsonwebtoken::decode_header(token)?.alg == Algorithm::HS256 => {
+                secret.claims(token)?
+            }
+            (_, Some(issuer)) => issuer.claims(token).await?,
+            (None, None) => return Err(AuthError::Invalid("no issuer is trusted".into())),
         };
-        let roles = match &claims["roles"] {
-            Value::Null => Vec::new(),
-            Value::String(role) => vec![role.clone()],
-            list => serde_json::from_value(list.clone())
-                .map_err(|_| Unauthenticated("the token's roles must be a list of names".into()))?,
-        };
-        let tenant = if claims["tenant"].is_null() { DEFAULT_TENANT.into() } else { id("tenant")? };
-        Ok(Actor { id: id("sub")?, tenant, roles, claims })
+        claims::actor(claims, &self.settings).map_err(AuthError::Invalid)
+    }
+
+    /// Never ends. Without it, a key that the issuer has withdrawn would be trusted for good.
+    pub async fn keep_keys_fresh(&self) {
+        match &self.issuer {
+            Some(issuer) => issuer.keep_keys_fresh().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Nothing without an issuer; else why its keys could not be fetched the last time, if so.
+    pub fn issuer_fault(&self) -> Option<Option<String>> {
+        self.issuer.as_ref().map(Issuer::fault)
     }
 }
 
-fn explain(error: jsonwebtoken::errors::Error) -> Unauthenticated {
-    Unauthenticated(match error.kind() {
-        ErrorKind::ExpiredSignature => "the token has expired".into(),
-        ErrorKind::ImmatureSignature => "the token is not valid yet".into(),
-        ErrorKind::InvalidIssuer => "the token is from another issuer".into(),
-        ErrorKind::InvalidAudience => "the token is for another audience".into(),
-        ErrorKind::MissingRequiredClaim(claim) => format!("the token lacks `{claim}`"),
-        ErrorKind::InvalidSignature | ErrorKind::InvalidAlgorithm => {
-            "the token's signature is not one that casework trusts".into()
-        }
-        _ => "the token is not a valid JWT".into(),
-    })
+fn validation(algorithm: Algorithm, issuer: &str, audience: &str) -> Validation {
+    let mut validation = Validation::new(algorithm);
+    validation.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
+    validation.set_issuer(&[issuer]);
+    validation.set_audience(&[audience]);
+    validation.validate_nbf = true;
+    validation.leeway = LEEWAY_SECONDS;
+    validation
+}
+
+impl From<jsonwebtoken::errors::Error> for AuthError {
+    fn from(error: jsonwebtoken::errors::Error) -> Self {
+        Self::Invalid(match error.kind() {
+            ErrorKind::ExpiredSignature => "the token has expired".into(),
+            ErrorKind::ImmatureSignature => "the token is not valid yet".into(),
+            ErrorKind::InvalidIssuer => "the token is from another issuer".into(),
+            ErrorKind::InvalidAudience => "the token is for another audience".into(),
+            ErrorKind::MissingRequiredClaim(claim) => format!("the token lacks `{claim}`"),
+            ErrorKind::InvalidAlgorithm => "the token's algorithm is not allowed".into(),
+            ErrorKind::InvalidSignature => "the token's signature is not one that casework trusts".into(),
+            _ => "the token is not a valid, signed JWT".into(),
+        })
+    }
 }

@@ -59,6 +59,12 @@ pub enum Refusal {
     Fault(#[from] Fault),
 }
 
+impl Refusal {
+    pub fn invalid(pointer: &str, detail: impl ToString) -> Self {
+        Self::InvalidInput(vec![FieldError { pointer: pointer.into(), detail: detail.to_string() }])
+    }
+}
+
 /// A rule of the case type could not be carried out.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum Fault {

@@ -20,6 +20,7 @@ pub use facts::{MAX_HELD, admit};
 pub use gates::{Answer, GateRequest, GateResult, GateVerdict, Verdicts};
 pub use ids::{CaseId, InboxId, MessageId, OperationId};
 pub use input::{Actor, Command, DEFAULT_TENANT, Event, Input};
+pub use scope::plain_scope;
 pub use state::*;
 
 use crate::calendar::Time;

@@ -37,6 +37,11 @@ pub fn scope<'a>(
     }
 }
 
+/// What exists everywhere.
+pub fn plain_scope<'a>(case_type: &'a CaseType, case: &'a Case, now: Time) -> impl Fn(&str) -> Option<Binding<'a>> {
+    scope(case_type, case, Extras::default(), now)
+}
+
 fn header(case: &Case) -> Binding<'_> {
     Binding::Fields(vec![
         ("id", Binding::of(case.id.to_string())),

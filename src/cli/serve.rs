@@ -22,10 +22,13 @@ impl Serve {
         let (config, definitions) = self.project.load()?;
         // Not arguments: those show in the list of processes.
         let required = |name: &str| {
-            std::env::var(name).ok().with_context(|| format!("{name} is not set; `casework dev` runs without it"))
+            std::env::var(name)
+                .ok()
+                .filter(|value| !value.is_empty())
+                .with_context(|| format!("{name} is not set; `casework dev` runs without it"))
         };
         let settings = Settings {
-            secret: Secret::new(required("CASEWORK_JWT_SECRET")?)?,
+            secret: required("CASEWORK_JWT_SECRET").ok().map(|text| Secret::new(text, &config.auth)).transpose()?,
             database_url: required("DATABASE_URL")?,
             amqp_url: required("AMQP_URL")?,
             listen: self.listen,

@@ -14,6 +14,14 @@ pub struct Limits {
     pub message_size: ByteSize,
     pub case_size: ByteSize,
     pub response_size: ByteSize,
+    pub buffered_bodies: ByteSize,
+    pub lookup_cache: ByteSize,
+    pub concurrent_requests: NonZeroU32,
+    pub queued_requests: NonZeroU32,
+    pub queue_time: Exact,
+    pub long_polls: u32,
+    pub connections: NonZeroU32,
+    pub rate: Option<RateLimit>,
     pub database_timeout: Exact,
     pub database_connections: NonZeroU32,
     pub client_timeout: Exact,
@@ -25,6 +33,15 @@ pub struct Limits {
     pub keep_messages: Exact,
 }
 
+/// For each tenant, on each instance.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RateLimit {
+    pub per_second: NonZeroU32,
+    /// A second's worth by default.
+    pub burst: Option<NonZeroU32>,
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {
@@ -32,6 +49,14 @@ impl Default for Limits {
             message_size: ByteSize::mib(1),
             case_size: ByteSize::mib(4),
             response_size: ByteSize::mib(1),
+            buffered_bodies: ByteSize::mib(32),
+            lookup_cache: ByteSize::mib(2),
+            concurrent_requests: count(256),
+            queued_requests: count(1024),
+            queue_time: Exact::millis(250),
+            long_polls: 10_000,
+            connections: count(20_000),
+            rate: None,
             database_timeout: Exact::seconds(3),
             database_connections: count(8),
             client_timeout: Exact::seconds(10),

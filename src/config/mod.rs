@@ -1,5 +1,6 @@
 //! `casework.yaml`, and the reading of YAML that the case types share with it.
 
+mod auth;
 mod limits;
 mod mistake;
 mod peer;
@@ -11,7 +12,8 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-pub use limits::Limits;
+pub use auth::{Auth, is_trustworthy};
+pub use limits::{Limits, RateLimit};
 pub use mistake::{Mistake, Mistakes, suggestion};
 pub use peer::{Breaker, OAuth2, Peer};
 pub use setting::Setting;
@@ -25,6 +27,8 @@ pub struct Config {
     #[serde(deserialize_with = "entries_or_default")]
     pub peers: IndexMap<String, Peer>,
     pub broker: Broker,
+    pub auth: Auth,
+    pub cors: Cors,
     pub limits: Limits,
 }
 
@@ -37,12 +41,21 @@ pub struct Broker {
     pub ca_file: Option<PathBuf>,
 }
 
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Cors {
+    /// The sites whose scripts may call the API.
+    pub origins: Vec<String>,
+}
+
 impl Default for Config {
     fn default() -> Self {
         Self {
             case_types: "case-types".into(),
             peers: IndexMap::new(),
             broker: Broker::default(),
+            auth: Auth::default(),
+            cors: Cors::default(),
             limits: Limits::default(),
         }
     }
@@ -57,7 +70,11 @@ impl Default for Broker {
 impl Config {
     pub fn load(path: &Path) -> Result<Self, Mistakes> {
         let mut config = Self::from_file(&YamlFile::read(path)?)?;
-        let ca_files = config.peers.values_mut().map(|peer| &mut peer.ca_file).chain([&mut config.broker.ca_file]);
+        let ca_files = config
+            .peers
+            .values_mut()
+            .map(|peer| &mut peer.ca_file)
+            .chain([&mut config.broker.ca_file, &mut config.auth.ca_file]);
         for relative in ca_files.flatten().chain([&mut config.case_types]) {
             *relative = path.with_file_name("").join(&relative);
         }
@@ -81,6 +98,27 @@ impl Config {
             &["broker", "prefix"],
             NAME_RULE,
         );
+        let Auth { issuer, audience, algorithms, .. } = &self.auth;
+        require(issuer.is_some() == audience.is_some(), &["auth"], "`issuer` and `audience` go together");
+        require(
+            issuer.as_deref().is_none_or(is_trustworthy),
+            &["auth", "issuer"],
+            "an issuer is an https URL, or http on this machine",
+        );
+        let is_public = |algorithm| !jsonwebtoken::AlgorithmFamily::Hmac.algorithms().contains(algorithm);
+        require(
+            algorithms.iter().all(is_public),
+            &["auth", "algorithms"],
+            "an issuer signs with a public-key algorithm, never HS256 and its kin",
+        );
+        for (index, origin) in self.cors.origins.iter().enumerate() {
+            let is_origin = url::Url::parse(origin).is_ok_and(|url| url.origin().ascii_serialization() == *origin);
+            require(
+                is_origin,
+                &["cors", "origins", &index.to_string()],
+                "write an origin as browsers do: `https://app.example.org`, with no path",
+            );
+        }
         for (name, peer) in &self.peers {
             require(is_name(name), &["peers", name], NAME_RULE);
             let is_base =

@@ -20,7 +20,6 @@ const UNSUPPORTED: &[&str] = &[
     "documents",
     "extend",
     "give_up",
-    "lookups",
     "post",
     "reference",
     "remind",

@@ -45,6 +45,8 @@ pub struct CaseType {
     pub steps: IndexMap<String, Step>,
     #[serde(default)]
     pub gates: IndexMap<String, Gate>,
+    #[serde(default)]
+    pub lookups: IndexMap<String, Lookup>,
 }
 
 impl CaseType {

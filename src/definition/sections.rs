@@ -202,3 +202,13 @@ impl Gate {
         self.get.as_ref().or(self.post.as_ref())
     }
 }
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lookup {
+    pub title: Option<String>,
+    pub peer: String,
+    pub get: UrlTemplate,
+    /// How long an answer is fresh. Without it, every read asks.
+    pub cache: Option<Exact>,
+}

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::{Action, CREATE, CaseType, FromStates, Gate, Outcomes, PREVIOUS, State, Step};
 use crate::config::{Config, Finding, NAME_RULE, is_name, suggestion};
-use crate::expr::{Expression, Template};
+use crate::expr::{Expression, Template, UrlTemplate};
 
 const EVERYWHERE: &[&str] = &["data", "case", "steps", "now"];
 const IN_A_COMMAND: &[&str] = &["actor", "input"];
@@ -30,6 +30,11 @@ pub fn findings(case_type: &CaseType, config: &Config) -> Vec<Finding> {
     });
     check.each("steps", &case_type.steps, Check::step);
     check.each("gates", &case_type.gates, Check::gate);
+    check.each("lookups", &case_type.lookups, |check, name, lookup| {
+        check.name(name);
+        check.http_peer(&lookup.peer);
+        check.url("get", Some(&lookup.get), &[]);
+    });
     check.findings
 }
 
@@ -126,11 +131,8 @@ impl Check<'_> {
         self.http_peer(&gate.peer);
         self.require(gate.get.is_some() != gate.post.is_some(), "a gate has either `get` or `post`");
         self.require(gate.body.is_none() || gate.post.is_some(), "`body` needs `post`");
-        for expression in gate.path().iter().flat_map(|path| path.expressions()) {
-            self.at(if gate.get.is_some() { "get" } else { "post" }, |check| {
-                check.expression(expression, IN_A_COMMAND)
-            });
-        }
+        self.url("get", gate.get.as_ref(), IN_A_COMMAND);
+        self.url("post", gate.post.as_ref(), IN_A_COMMAND);
         self.template("body", &gate.body, IN_A_COMMAND);
         self.at("pass", |check| check.expression(&gate.pass, &["actor", "input", "response"]));
         self.items("refuse_on", &gate.refuse_on, |check, status| {
@@ -165,6 +167,12 @@ impl Check<'_> {
                 }
             });
         }
+    }
+
+    fn url(&mut self, key: &str, url: Option<&UrlTemplate>, variables: &[&str]) {
+        self.at(key, |check| {
+            url.iter().flat_map(|url| url.expressions()).for_each(|each| check.expression(each, variables))
+        });
     }
 
     fn template(&mut self, key: &str, template: &Option<Template>, variables: &[&str]) {

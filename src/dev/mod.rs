@@ -56,8 +56,10 @@ impl Dev {
     pub async fn start(settings: DevSettings) -> anyhow::Result<Self> {
         let DevSettings { mut config, definitions, folder, listen, database_url, amqp_url, real_peers } = settings;
         let folder = Folder::claim(&folder)?;
-        let secret =
-            Secret::new(std::env::var("CASEWORK_JWT_SECRET").or_else(|_| folder.secret(Folder::TOKEN_SECRET))?)?;
+        let secret = Secret::new(
+            std::env::var("CASEWORK_JWT_SECRET").or_else(|_| folder.secret(Folder::TOKEN_SECRET))?,
+            &config.auth,
+        )?;
         let servers = tokio::try_join!(
             async { if database_url.is_none() { Postgres::start(&folder).await.map(Some) } else { Ok(None) } },
             async { if amqp_url.is_none() { RabbitMq::start(&folder).await.map(Some) } else { Ok(None) } },
@@ -68,8 +70,9 @@ impl Dev {
 
         let mut simulation = Simulation::stand_in(&mut config, &definitions, &real_peers).await?;
         let broker = Broker::new(&amqp_url, &config)?;
-        let app = App::start(Settings { config, definitions, database_url, amqp_url, listen, secret: secret.clone() })
-            .await?;
+        let app =
+            App::start(Settings { config, definitions, database_url, amqp_url, listen, secret: Some(secret.clone()) })
+                .await?;
         simulation.react(&broker, app.engine.clone()).await?;
         Ok(Self { app, secret, broker, simulation, servers, _folder: folder })
     }

@@ -33,7 +33,7 @@ impl Engine {
             let mut opening = Opening::new(self, &case_type, &actor.tenant, &actor.id, reference).await?;
             let mut gates = Gates::default();
             let result = self.open(&case_type, &mut opening, &mut gates, command, key).await;
-            if !gates.were_asked() && !matches!(result, Ok(Done { replayed: false, .. }) | Err(Failure::Store(_))) {
+            if !gates.were_asked && !matches!(result, Ok(Done { replayed: false, .. }) | Err(Failure::Store(_))) {
                 opening.abandon();
             }
             result

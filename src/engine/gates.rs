@@ -10,20 +10,23 @@ use super::Engine;
 use crate::case::{Answer, Command, GateRequest, Verdicts};
 use crate::peers::Call;
 
-#[derive(Default)]
 pub struct Gates {
     pub verdicts: Verdicts,
-    /// The end of the budget, which runs from the first question however often the command is decided.
-    deadline: Option<Instant>,
+    pub were_asked: bool,
+    /// The budget runs from here, however often the command is decided.
+    started: Instant,
+}
+
+impl Default for Gates {
+    fn default() -> Self {
+        Self { verdicts: Verdicts::default(), were_asked: false, started: Instant::now() }
+    }
 }
 
 impl Gates {
-    pub fn were_asked(&self) -> bool {
-        self.deadline.is_some()
-    }
-
     pub async fn ask(&mut self, engine: &Engine, command: &Command, requests: Vec<GateRequest>, budget: Duration) {
-        let deadline = Some(*self.deadline.get_or_insert_with(|| Instant::now() + budget));
+        self.were_asked = true;
+        let deadline = Some(self.started + budget);
         let ask = async |request: GateRequest| {
             let call = Call {
                 peer: &request.peer,

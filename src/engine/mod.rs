@@ -1,5 +1,6 @@
 //! The one way to change a case: load it, decide, and commit together with whatever else is waiting.
 
+mod cache;
 mod catalog;
 mod commands;
 mod failure;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+pub use cache::{Weighed, WeighedCache, weighed_cache};
 pub use catalog::Catalog;
 pub use commands::Done;
 pub use failure::Failure;

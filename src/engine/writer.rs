@@ -3,13 +3,12 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use quick_cache::sync::Cache;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::Handoff;
 use super::turns::Turn;
 use super::waiters::Waiters;
+use super::{Handoff, Weighed, WeighedCache, weighed_cache};
 use crate::case::{Case, CaseId};
 use crate::store::{CaseRow, Committed, Session, StoreError, Write};
 
@@ -52,12 +51,12 @@ async fn run(mut session: Session, mut queue: mpsc::Receiver<Pending>, aftermath
             match session.commit(&group.iter().map(|pending| &pending.write).collect::<Vec<_>>()).await {
                 Ok(results) => aftermath.finish(group, results.into_iter().map(Ok)),
                 // Halved until the guilty write stands alone.
-                Err(StoreError::Contended(_) | StoreError::Refused(_)) if group.len() > 1 => {
+                Err(StoreError::Contended(_) | StoreError::Locked | StoreError::Refused(_)) if group.len() > 1 => {
                     groups.push_front(group.split_off(group.len() / 2));
                     groups.push_front(group);
                 }
                 Err(StoreError::Contended(_)) => aftermath.finish(group, [Ok(Committed::Lost)]),
-                Err(error @ StoreError::Refused(_)) => aftermath.finish(group, [Err(error)]),
+                Err(error @ (StoreError::Locked | StoreError::Refused(_))) => aftermath.finish(group, [Err(error)]),
                 Err(error) => {
                     aftermath.finish(group, std::iter::repeat(Err(error.clone())));
                     // Those behind have waited as long, and would only wait again.
@@ -84,29 +83,20 @@ fn gather(first: Pending, queue: &mut mpsc::Receiver<Pending>) -> Vec<Pending> {
 
 /// All that follows a commit within this instance.
 pub struct Aftermath {
-    recent: Cache<CaseId, (Arc<Case>, u64), Footprint>,
+    recent: WeighedCache<CaseId, Arc<Case>>,
     pub waiters: Waiters,
     pub handoff: Handoff,
 }
 
-#[derive(Clone)]
-struct Footprint;
-
-impl quick_cache::Weighter<CaseId, (Arc<Case>, u64)> for Footprint {
-    fn weight(&self, _: &CaseId, (_, bytes): &(Arc<Case>, u64)) -> u64 {
-        *bytes
-    }
-}
-
 impl Aftermath {
     pub fn new(stopping: CancellationToken) -> Self {
-        let recent = Cache::with_weighter(4096, REMEMBERED_BYTES, Footprint);
+        let recent = weighed_cache(REMEMBERED_BYTES);
         Self { recent, waiters: Waiters::new(stopping), handoff: Handoff::default() }
     }
 
     /// The case as this instance last committed it. Another may have changed it since.
     pub fn recent(&self, id: CaseId) -> Option<Arc<Case>> {
-        self.recent.get(&id).map(|(case, _)| case)
+        self.recent.get(&id).map(|remembered| remembered.value)
     }
 
     fn finish(&self, group: Vec<Pending>, results: impl IntoIterator<Item = Result<Committed, StoreError>>) {
@@ -130,7 +120,7 @@ impl Aftermath {
             self.recent.remove(&case.id);
         } else {
             let bytes = 1024 + 4 * progress.len() + crate::expr::json::footprint(&case.data);
-            self.recent.insert(case.id, (case, bytes as u64));
+            self.recent.insert(case.id, Weighed { value: case, bytes });
         }
     }
 }

@@ -7,7 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::{Cursor, Limit, Page};
 use crate::case::{Actor, Refusal, Sight};
 use crate::config::suggestion;
-use crate::definition::{CaseType, FieldError};
+use crate::definition::CaseType;
 use crate::engine::{Engine, Failure, reference_name};
 use crate::store::{ListFilter, Position, TypeScope};
 use crate::view::Visible;
@@ -53,7 +53,7 @@ pub async fn list(
     let declared = || types.iter().flat_map(|versions| states(versions));
     if let Some(unknown) = wanted.iter().flatten().find(|wanted| !declared().contains(**wanted)) {
         let detail = format!("there is no state `{unknown}`; {}", suggestion(unknown, declared().unique()));
-        return Err(Refusal::InvalidInput(vec![FieldError { pointer: String::new(), detail }]).into());
+        return Err(Refusal::invalid("", detail).into());
     }
     let scope = |versions: &Vec<Arc<CaseType>>| {
         let newest = versions.last()?;

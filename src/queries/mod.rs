@@ -3,7 +3,9 @@
 mod case;
 mod cursor;
 mod list;
+mod lookups;
 
 pub use case::{history, read, when_completed};
 pub use cursor::{Cursor, Limit, Page};
 pub use list::{ListQuery, list};
+pub use lookups::{Included, Lookups};

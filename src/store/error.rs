@@ -11,6 +11,9 @@ pub enum StoreError {
     /// Another transaction was in the way. Nothing was committed.
     #[error("the database was busy with the same rows: {0}")]
     Contended(String),
+    /// Another transaction stays in the way. Nothing was committed.
+    #[error("another transaction keeps it locked")]
+    Locked,
     /// The same statement would fail again.
     #[error("the database refused: {0}")]
     Refused(String),
@@ -45,8 +48,9 @@ impl From<sqlx::Error> for StoreError {
         };
         let reason = server.message().to_owned();
         match (server.code(), server.code().get(..2)) {
-            // Unique, not null (see commit.sql), the same row twice, deadlock, lock timeout.
-            ("23505" | "23502" | "21000" | "40P01" | "55P03", _) => Self::Contended(reason),
+            // Unique, not null (see commit.sql), the same row twice, deadlock.
+            ("23505" | "23502" | "21000" | "40P01", _) => Self::Contended(reason),
+            ("55P03", _) => Self::Locked,
             // Bad data, a constraint, a login, a missing database, bad SQL or rights, a size limit.
             (_, Some("22" | "23" | "28" | "3D" | "42" | "54")) => Self::Refused(reason),
             // Only an ERROR proves a rollback: a FATAL can follow the commit.

@@ -52,7 +52,7 @@ impl Session {
         let mut in_use = InUse(None);
         let answer = tokio::time::timeout_at(deadline, query.fetch_all(&mut **in_use.0.insert(connection))).await;
         let result = answer.map_err(|_| StoreError::timed_out())?.map_err(StoreError::from);
-        if matches!(result, Ok(_) | Err(StoreError::Contended(_) | StoreError::Refused(_))) {
+        if matches!(result, Ok(_) | Err(StoreError::Contended(_) | StoreError::Locked | StoreError::Refused(_))) {
             self.kept = in_use.0.take().map(|connection| (connection, Instant::now()));
         }
         result

@@ -11,8 +11,9 @@ use serde_json::Value;
 pub use case::{ActionView, CaseView, StepView, case_url};
 pub use history::EntryView;
 
-use crate::case::{Actor, Case, Sight, sight};
-use crate::definition::CaseType;
+use crate::calendar::Time;
+use crate::case::{Actor, Case, Sight, plain_scope, sight};
+use crate::definition::{CaseType, Lookup};
 
 /// A case together with the right to see it. There is no other way to a view.
 #[derive(Clone)]
@@ -34,6 +35,11 @@ impl Visible {
     /// The same case after this caller's own change, whose answer is theirs to see.
     pub fn changed_to(self, case: Arc<Case>) -> Self {
         Self { case, ..self }
+    }
+
+    /// Nothing if the caller may not see lookups, or the case lacks what the path needs.
+    pub fn lookup_path(&self, lookup: &Lookup, now: Time) -> Option<String> {
+        self.for_staff(lookup)?.get.render(&plain_scope(&self.case_type, &self.case, now)).ok()
     }
 
     /// A field is internal if the case's own version or the newest says so.

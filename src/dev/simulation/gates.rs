@@ -3,7 +3,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::Uri;
 use axum::{Json, Router};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Cast;
 use super::samples::sample;
@@ -28,5 +28,8 @@ async fn answer(State(cast): State<Arc<Cast>>, uri: Uri) -> Json<Value> {
             .iter()
             .all(|gate| gate.pass.holds(&|name| (name == "response").then(|| Binding::from(response))) == Ok(true))
     };
+    if gates.is_empty() {
+        return Json(json!({"simulated": true, "path": target}));
+    }
     Json(sample(gates.iter().map(|gate| &gate.pass), &["response"], passes))
 }

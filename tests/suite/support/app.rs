@@ -104,6 +104,14 @@ impl TestApp {
         self.bus = Bus::connect(&self.amqp_url, &self.prefix).await;
     }
 
+    /// For the instances that start after this.
+    pub fn configure(&self, more: &Value) {
+        let path = self.folder.path().join("casework.yaml");
+        let mut config = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+        json_patch::merge(&mut config, more);
+        std::fs::write(path, config.to_string()).unwrap();
+    }
+
     pub fn write_type(&self, name: &str, text: &str) {
         std::fs::write(self.folder.path().join(format!("case-types/{name}.yaml")), text).unwrap();
     }
@@ -162,8 +170,9 @@ impl TestApp {
     }
 
     pub fn as_user(&self, id: &str, roles: &[&str], tenant: Option<&str>) -> Caller {
-        self.anonymous()
-            .with_token(&Secret::new(SECRET.into()).unwrap().sign(id, roles, tenant, 10 * PATIENCE).unwrap())
+        self.anonymous().with_token(
+            &Secret::new(SECRET.into(), &Default::default()).unwrap().sign(id, roles, tenant, 10 * PATIENCE).unwrap(),
+        )
     }
 
     pub fn as_applicant(&self) -> Caller {

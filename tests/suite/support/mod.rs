@@ -9,7 +9,7 @@ mod world;
 use std::time::Duration;
 
 pub use app::{SECRET, Setup, TestApp};
-pub use caller::{Caller, Case};
+pub use caller::{Answer, Caller, Case};
 pub use peer::Bus;
 pub use proxy::Proxy;
 pub use serde_json::{Value, json};

@@ -28,7 +28,6 @@ pub struct Call {
     pub target: String,
     pub headers: HeaderMap,
     pub body: Value,
-    pub text: String,
 }
 
 type Rule = (String, Box<dyn FnMut(&Call) -> Reaction + Send>);
@@ -84,14 +83,8 @@ impl Stub {
 }
 
 async fn answer(State(stub): State<Stub>, method: Method, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {
-    let text = String::from_utf8_lossy(&body).into_owned();
-    let call = Call {
-        method,
-        target: uri.to_string(),
-        headers,
-        body: serde_json::from_slice(&body).unwrap_or_default(),
-        text,
-    };
+    let call =
+        Call { method, target: uri.to_string(), headers, body: serde_json::from_slice(&body).unwrap_or_default() };
     let mut reaction =
         stub.rules.lock().iter_mut().rfind(|(prefix, _)| call.target.starts_with(prefix)).unwrap().1(&call);
     stub.calls.send_modify(|calls| calls.push(call));

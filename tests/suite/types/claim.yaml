@@ -107,3 +107,7 @@ events:
     schema: {type: object, properties: {cents: {type: integer}}}
     to: paid
   claim.corrected: {peer: ledger, from: any, late: ignore, set: {amount: "${event.data.amount}"}}
+
+lookups:
+  holder: {peer: adviser, get: "/holders/${data.holder}", cache: 1h}
+  news: {peer: adviser, get: /news}

@@ -1,0 +1,86 @@
+//! Sheds load before it costs anything.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use quick_cache::unsync::Cache;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+use tokio::time::Instant;
+
+use super::fair_queue::{FairQueue, Priority, Slot};
+use super::problem::{Code, Problem};
+use crate::config::{Limits, RateLimit};
+
+const RATE_LIMITED_TENANTS: usize = 10_000;
+
+pub struct Admission {
+    requests: Arc<FairQueue>,
+    /// Half the database's connections, so that lists never have them all.
+    bulk: Arc<FairQueue>,
+    queue_time: Duration,
+    long_polls: Semaphore,
+    /// A permit for each byte of the bodies that are in memory.
+    body_bytes: Arc<Semaphore>,
+    rate: Option<RateLimit>,
+    /// For each tenant, the time up to which it has used its rate.
+    used_until: Mutex<Cache<String, Instant>>,
+}
+
+/// Leave to do the work of one request.
+pub struct Admitted {
+    _slots: (Option<Slot>, Slot),
+}
+
+impl Admission {
+    pub fn new(limits: &Limits) -> Self {
+        let max_waiting = limits.queued_requests.get() as usize;
+        let body_bytes = limits.buffered_bodies.max(limits.request_size).as_u64().min(u32::MAX.into());
+        Self {
+            requests: FairQueue::new(limits.concurrent_requests.get() as usize, max_waiting),
+            bulk: FairQueue::new(limits.database_connections.get().div_ceil(2) as usize, max_waiting),
+            queue_time: limits.queue_time.0,
+            long_polls: Semaphore::new(limits.long_polls as usize),
+            body_bytes: Arc::new(Semaphore::new(body_bytes as usize)),
+            rate: limits.rate,
+            used_until: Mutex::new(Cache::new(RATE_LIMITED_TENANTS)),
+        }
+    }
+
+    pub fn check_rate(&self, tenant: &str) -> Result<(), Problem> {
+        let Some(RateLimit { per_second, burst }) = self.rate else { return Ok(()) };
+        let (now, each) = (Instant::now(), Duration::from_secs(1) / per_second.get());
+        let mut used_until = self.used_until.lock();
+        let until = used_until.get(tenant).map_or(now, |until| now.max(*until)) + each;
+        if until > now + each * burst.unwrap_or(per_second).get() {
+            return Err(Problem::new(
+                Code::RateLimited,
+                format!("your tenant may send {per_second} requests a second"),
+            ));
+        }
+        used_until.insert(tenant.into(), until);
+        Ok(())
+    }
+
+    pub async fn enter(&self, tenant: &str, priority: Priority) -> Result<Admitted, Problem> {
+        let deadline = Instant::now() + self.queue_time;
+        let bulk = match priority {
+            Priority::Bulk => Some(self.bulk.enter(tenant, priority, deadline).await.ok_or_else(overloaded)?),
+            Priority::Ongoing | Priority::Opening => None,
+        };
+        Ok(Admitted { _slots: (bulk, self.requests.enter(tenant, priority, deadline).await.ok_or_else(overloaded)?) })
+    }
+
+    /// Without a place, a request that prefers to wait is answered at once.
+    pub fn long_poll(&self) -> Option<SemaphorePermit<'_>> {
+        self.long_polls.try_acquire().ok()
+    }
+
+    pub fn reserve_body(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Problem> {
+        self.body_bytes.clone().try_acquire_many_owned(bytes.try_into().unwrap_or(u32::MAX)).map_err(|_| overloaded())
+    }
+}
+
+fn overloaded() -> Problem {
+    Problem::new(Code::Overloaded, "there is more work than the service can take; nothing was done")
+}

@@ -1,0 +1,41 @@
+use std::path::PathBuf;
+
+use jsonwebtoken::Algorithm;
+use serde::Deserialize;
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Auth {
+    /// An OIDC issuer, exactly as its tokens spell it.
+    pub issuer: Option<String>,
+    pub audience: Option<String>,
+    /// The path of the claim that holds the roles.
+    pub roles: String,
+    /// The path of the claim that holds the tenant. Naming it makes it required.
+    pub tenant: Option<String>,
+    pub algorithms: Vec<Algorithm>,
+    pub ca_file: Option<PathBuf>,
+}
+
+impl Default for Auth {
+    fn default() -> Self {
+        let algorithms = vec![Algorithm::RS256, Algorithm::PS256, Algorithm::ES256];
+        Self { issuer: None, audience: None, roles: "roles".into(), tenant: None, algorithms, ca_file: None }
+    }
+}
+
+impl Auth {
+    pub fn tenant_claim(&self) -> &str {
+        self.tenant.as_deref().unwrap_or("tenant")
+    }
+}
+
+/// Keys that come over plain HTTP could be anyone's, unless they never leave the machine.
+pub fn is_trustworthy(url: &str) -> bool {
+    url::Url::parse(url).is_ok_and(|url| match (url.scheme(), url.host()) {
+        ("https", _) | ("http", Some(url::Host::Domain("localhost"))) => true,
+        ("http", Some(url::Host::Ipv4(address))) => address.is_loopback(),
+        ("http", Some(url::Host::Ipv6(address))) => address.is_loopback(),
+        _ => false,
+    })
+}

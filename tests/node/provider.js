@@ -1,0 +1,72 @@
+// An OIDC provider on loopback. Prints its URL; POST /rotate?alg=ALG makes it sign with a new key,
+// and with &drop also withdraws the older ones. It ends when its standard input closes.
+import { generateKeyPairSync, randomUUID } from "node:crypto";
+import { createServer } from "node:http";
+import Provider from "oidc-provider";
+
+let keys = [];
+let handle;
+
+function rotate(issuer, alg, drop) {
+  const pair =
+    alg === "ES256"
+      ? generateKeyPairSync("ec", { namedCurve: "P-256" })
+      : generateKeyPairSync("rsa", { modulusLength: 2048 });
+  const key = { ...pair.privateKey.export({ format: "jwk" }), kid: randomUUID(), alg, use: "sig" };
+  keys = [key, ...(drop ? [] : keys)];
+  const provider = new Provider(issuer, {
+    jwks: { keys },
+    enabledJWA: { idTokenSigningAlgValues: [alg] },
+    clients: [
+      {
+        client_id: "office",
+        client_secret: "s3cret +/:",
+        grant_types: ["client_credentials"],
+        response_types: [],
+        redirect_uris: [],
+        id_token_signed_response_alg: alg,
+      },
+    ],
+    features: {
+      devInteractions: { enabled: false },
+      clientCredentials: { enabled: true },
+      resourceIndicators: {
+        enabled: true,
+        defaultResource: () => "urn:casework",
+        getResourceServerInfo: (_context, resource) => ({
+          scope: "",
+          audience: resource,
+          accessTokenFormat: "jwt",
+          jwt: { sign: { alg, kid: key.kid } },
+        }),
+      },
+    },
+    ttl: { ClientCredentials: 600 },
+    formats: {
+      customizers: {
+        // The test says which claims to add, change or (with null) leave out.
+        jwt(context, _token, jwt) {
+          for (const [name, value] of Object.entries(JSON.parse(context.get("x-claims") || "{}"))) {
+            // Hidden, not deleted: the provider refuses to sign without an audience.
+            const claim = value === null ? { enumerable: false } : { value, enumerable: true };
+            Object.defineProperty(jwt.payload, name, claim);
+          }
+        },
+      },
+    },
+  });
+  handle = provider.callback();
+}
+
+const server = createServer((request, response) => {
+  const url = new URL(request.url, `http://${request.headers.host}`);
+  if (url.pathname !== "/rotate") return handle(request, response);
+  rotate(url.origin, url.searchParams.get("alg"), url.searchParams.has("drop"));
+  response.end();
+});
+server.listen(0, "127.0.0.1", () => {
+  const issuer = `http://127.0.0.1:${server.address().port}`;
+  rotate(issuer, "RS256", true);
+  console.log(issuer);
+});
+process.stdin.on("end", () => process.exit()).resume();
