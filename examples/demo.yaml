@@ -8,6 +8,28 @@
     - {who: officer-1, role: officer, action: finalize}
     - {who: officer-1, role: officer, action: approve, until: active}
 
+- title: A licence, decided by two people, paid for and registered.
+  type: licence
+  scenes:
+    - &apply {who: applicant-1, role: applicant, input: {applicantId: applicant-1, activity: bakery, floorArea: 80}, until: under_review}
+    - &recommend {who: officer-1, role: officer, action: recommend}
+    - {who: officer-1, role: officer, action: approve, refused: four_eyes}
+    - {who: officer-2, role: officer, action: approve, until: active}
+
+- title: A licence that a gate refuses, because the register has a hold on the applicant.
+  type: licence
+  scenes:
+    - *apply
+    - *recommend
+    - {who: officer-2, role: officer, action: approve, refusing: [registry], refused: gate_refused}
+
+- title: A licence whose registration fails after payment, so that the payment is released.
+  type: licence
+  scenes:
+    - *apply
+    - *recommend
+    - {who: officer-2, role: officer, action: approve, refusing: [ledger], until: approval_requires_review}
+
 - title: A permit.
   type: permit
   scenes:

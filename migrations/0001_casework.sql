@@ -1,4 +1,4 @@
--- There are no foreign keys: a case and its rows are written by one statement, and each key would
+-- Nothing refers to `cases` by a foreign key: a case and its rows are written by one statement, and each key would
 -- cost that statement a lookup and a lock for every row.
 -- Documents are `json`, not `jsonb`, which would reorder keys and rewrite numbers.
 
@@ -22,6 +22,8 @@ create table cases (
     updated_at      timestamptz not null,
     -- The earliest timer, or the end of the lease of the instance that is firing it.
     wake_at         timestamptz,
+    -- The earliest of its running deadlines and open tasks.
+    due_at          timestamptz,
     revision        bigint not null,
     version         bigint not null,
     type_version    integer not null,
@@ -39,6 +41,11 @@ create table cases (
 );
 create index cases_by_state on cases (tenant, type, state, created_at, id);
 create index cases_by_creator on cases (tenant, created_by, created_at, id);
+create index cases_by_change on cases (tenant, type, state, updated_at, created_at, id);
+create index cases_by_due_at on cases (tenant, type, state, due_at, created_at, id) where due_at is not null;
+create index cases_by_assignee on cases (tenant, assignee, created_at, id) where assignee is not null;
+create index cases_needing_attention on cases (tenant, created_at, id) where needs_attention;
+create index cases_open on cases (id) where not closed;
 create index cases_by_wake_at on cases (wake_at) where wake_at is not null;
 
 -- Numbers (`PER-1`) and references (`permit/abc`). A row without a case stands for events that are
@@ -51,18 +58,34 @@ create table case_names (
     primary key (tenant, name)
 );
 
+create index case_names_without_case on case_names (tenant, name) where case_id is null;
+
+-- What lists find a case by: the values and words of its `search` fields, and the roles of its open tasks.
+create table case_terms (
+    case_id    uuid not null,
+    created_at timestamptz not null,
+    tenant     text collate "C" not null,
+    field      text collate "C" not null,
+    key        text collate "C" not null
+);
+create index case_terms_by_key on case_terms (tenant, field, key, created_at, case_id);
+create index case_terms_by_case on case_terms (case_id, field, key);
+
 create table history (
     case_id  uuid not null,
     sequence bigint not null,
+    is_note  boolean not null,
     entry    json not null,
     primary key (case_id, sequence)
 );
+create index history_notes on history (case_id, sequence) where is_note;
 
 create table idempotency_keys (
     -- A digest of the tenant, the caller and the key.
     key        uuid primary key,
     request    uuid not null,
-    case_id    uuid not null,
+    -- The case or the job.
+    subject    uuid not null,
     created_at timestamptz not null default now(),
     degraded   json
 );
@@ -75,6 +98,8 @@ create table inbox (
     identity       uuid,
     case_id        uuid,
     received_at    timestamptz not null default now(),
+    -- Counts the changes of its status, so that two operators cannot both retry it.
+    revision       integer not null default 1,
     status         text collate "C" not null,
     tenant         text collate "C" not null,
     source         text,
@@ -82,29 +107,105 @@ create table inbox (
     type           text,
     correlation_id text collate "C" not null,
     reason         text,
+    -- Who last retried or discarded it, and why.
+    handled        json,
     -- While held without a case: the name that it waits for, and the event as it was read.
     waits_for      text collate "C",
     event          json,
+    -- All but the body: exchange, routing key, headers and properties.
+    envelope       json,
     raw            bytea not null
 );
 create unique index inbox_by_identity on inbox (identity) where identity is not null;
+create index inbox_by_case on inbox (case_id, id) where case_id is not null;
+create index inbox_by_correlation on inbox (correlation_id);
+create index inbox_by_status on inbox (tenant, status, id) where status <> 'applied';
 create index inbox_by_awaited_name on inbox (tenant, waits_for) where waits_for is not null;
+create index inbox_without_case on inbox (received_at) where waits_for is not null;
 
 create table outbox (
     -- The messages of a line leave in order, one at a time.
-    line       uuid not null,
-    position   bigint not null,
-    id         uuid not null,
-    case_id    uuid,
-    created_at timestamptz not null default now(),
-    -- Until then the message is leased to an instance, or waits for its next try.
-    due_at     timestamptz not null,
-    tries      integer not null default 0,
-    awaited    boolean not null,
-    exchange   text not null,
-    type       text not null,
-    last_error text,
-    body       text not null,
+    line           uuid not null,
+    position       bigint not null,
+    id             uuid not null,
+    case_id        uuid,
+    created_at     timestamptz not null default now(),
+    -- Until then the message is leased to an instance, or waits for its next try. Infinity if it is parked.
+    due_at         timestamptz not null,
+    expires_at     timestamptz,
+    tries          integer not null default 0,
+    awaited        boolean not null,
+    tenant         text collate "C" not null,
+    correlation_id text collate "C" not null,
+    exchange       text not null,
+    -- For a replay, which goes to this queue and not to the exchange.
+    queue          text,
+    type           text not null,
+    last_error     text,
+    body           text not null,
     primary key (line, position)
 ) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 20000, vacuum_truncate = false);
 create index outbox_by_due_at on outbox (due_at);
+create index outbox_in_trouble on outbox (tenant, line, position) where tries > 0;
+
+-- Documents, and the inputs and results of jobs.
+create table blobs (
+    id         uuid primary key,
+    -- The case that it is erased with.
+    case_id    uuid,
+    -- Null once a case has taken it as a document, or while a job has it.
+    expires_at timestamptz
+);
+create index blobs_by_case on blobs (case_id) where case_id is not null;
+create index blobs_by_expiry on blobs (expires_at) where expires_at is not null;
+
+create table blob_chunks (
+    blob     uuid not null references blobs on delete cascade,
+    position integer not null,
+    -- The cases whose data a job's result holds here: erasing one takes the whole result.
+    cases    uuid[],
+    bytes    bytea not null,
+    primary key (blob, position)
+);
+alter table blob_chunks alter bytes set storage external;
+create index blob_chunks_of_results on blob_chunks (blob) where cases is not null;
+
+-- A job's result is the blob with the job's id.
+create table jobs (
+    id           uuid primary key,
+    input        uuid,
+    created_at   timestamptz not null default now(),
+    started_at   timestamptz,
+    ended_at     timestamptz,
+    -- When a worker may take it: at once, or when the lease of the one that has it ends.
+    due_at       timestamptz default now(),
+    done         bigint not null default 0,
+    total        bigint,
+    chunks       integer not null default 0,
+    -- Counts the claims. A worker whose number is not the latest can save nothing.
+    lease        integer not null default 0,
+    -- The claims since the last progress.
+    tries        integer not null default 0,
+    status       text not null default 'queued',
+    tenant       text collate "C" not null,
+    created_by   text collate "C" not null,
+    kind         text not null,
+    result_name  text,
+    error        text,
+    -- Gone once it has ended, since a filter can be personal.
+    request      json,
+    checkpoint   json not null default 'null',
+    summary      json not null default '{}',
+    check (status in ('queued', 'processing', 'succeeded', 'failed', 'cancelled')),
+    check ((status in ('queued', 'processing')) = (due_at is not null) and (due_at is null) = (ended_at is not null))
+);
+create index jobs_by_due_at on jobs (due_at) where due_at is not null;
+create index jobs_by_end on jobs (ended_at) where ended_at is not null;
+
+-- How far the reconciliation of open cases has come, and when an instance may go on with it.
+create table reconciliation (
+    only_row boolean primary key default true check (only_row),
+    next_id uuid,
+    due_at   timestamptz not null
+);
+insert into reconciliation (due_at) values (now());

@@ -22,6 +22,8 @@ pub struct Health {
     faults: Mutex<BTreeMap<Part, Option<String>>>,
     /// What keeps a part that works from doing all its work.
     impairments: Mutex<BTreeMap<Part, String>>,
+    up_since: Mutex<BTreeMap<Part, Instant>>,
+    last_behind: Mutex<Option<Instant>>,
     last_shed: Mutex<Option<Instant>>,
     started: SetOnce<()>,
     draining: AtomicBool,
@@ -30,6 +32,7 @@ pub struct Health {
 impl Health {
     pub fn up(&self, part: Part) {
         if self.faults.lock().insert(part, None) != Some(None) {
+            self.up_since.lock().insert(part, Instant::now());
             tracing::info!(?part, "up");
         }
     }
@@ -43,6 +46,20 @@ impl Health {
 
     pub fn fault(&self, part: Part) -> Option<String> {
         self.faults.lock().get(&part).cloned().unwrap_or_else(|| Some("starting".into()))
+    }
+
+    /// Nothing while it is down.
+    pub fn up_for(&self, part: Part) -> Option<Duration> {
+        self.up_since.lock().get(&part).map(Instant::elapsed).filter(|_| self.fault(part).is_none())
+    }
+
+    /// The relay or the consumer has more waiting than it takes at once.
+    pub fn note_behind(&self) {
+        *self.last_behind.lock() = Some(Instant::now());
+    }
+
+    pub fn is_behind(&self) -> bool {
+        self.last_behind.lock().is_some_and(|at| at.elapsed() < Duration::from_millis(100))
     }
 
     pub fn impair(&self, part: Part, reason: Option<String>) {

@@ -16,6 +16,7 @@ pub mod dev;
 pub mod engine;
 pub mod expr;
 pub mod health;
+pub mod jobs;
 pub mod message;
 pub mod peers;
 pub mod queries;

@@ -1,6 +1,7 @@
 //! Load on a release `casework serve`, on private servers. `docs/performance.md` gives the method.
 
 mod backlog;
+mod bulk;
 mod http;
 mod open_loop;
 mod overload;
@@ -41,6 +42,8 @@ enum Scenario {
     SickPeer,
     /// New cases while 100,000 inbound messages are worked off
     Backlog,
+    /// Importing 200,000 cases, and exporting a million
+    Bulk,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -53,6 +56,7 @@ async fn main() -> anyhow::Result<()> {
         Scenario::Saga => saga::run(&rig, &options).await,
         Scenario::Overload => overload::run(&rig, &options).await,
         Scenario::SickPeer => sick_peer::run(&rig, &options).await,
+        Scenario::Bulk => bulk::run(&mut rig).await,
         Scenario::Backlog => backlog::run(&mut rig, &options).await,
     };
     rig.stop().await;

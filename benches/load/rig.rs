@@ -11,7 +11,9 @@ use tokio::process::{Child, Command};
 
 use crate::http::Connection;
 
-const CONFIG: &str = "peers:\n  eligibility: {}\n  registry: {url: 'http://127.0.0.1:PORT', deadline: 800ms}\n";
+const CONFIG: &str = "
+calendars: {statutory: {zone: Europe/Amsterdam, roll: true}}
+peers: {eligibility: {}, registry: {url: 'http://127.0.0.1:PORT', deadline: 800ms}}";
 
 pub struct Rig {
     pub address: SocketAddr,
@@ -38,6 +40,7 @@ impl Rig {
         )?;
         std::fs::create_dir(folder.join("case-types"))?;
         std::fs::write(folder.join("case-types/permit.yaml"), include_str!("../../examples/case-types/permit.yaml"))?;
+        std::fs::write(folder.join("case-types/building.yaml"), include_str!("../../examples/case-types/building.yaml"))?;
         std::fs::write(folder.join("case-types/gated.yaml"), include_str!("gated.yaml"))?;
 
         let (secret, address) =
@@ -70,6 +73,16 @@ impl Rig {
         self.service.kill().await?;
         work.await?;
         self.service = launch(&mut self.command, self.address).await?;
+        Ok(())
+    }
+
+    /// Grows the table of cases quickly, by copies that are good for reading only.
+    pub async fn copy_cases(&self, times: usize) -> anyhow::Result<()> {
+        let sql = "insert into cases
+                   select gen_random_uuid(), created_at, updated_at, null, due_at, revision, version, type_version, closed, needs_attention,
+                          tenant, type, state, number, reference, created_by, assignee, progress, data
+                   from cases, generate_series(1, $1)";
+        sqlx::query(sql).bind(times as i32).execute(&sqlx::PgPool::connect(&self.postgres.url("postgres")).await?).await?;
         Ok(())
     }
 

@@ -12,12 +12,15 @@ use super::fair_queue::{FairQueue, Priority, Slot};
 use super::problem::{Code, Problem};
 use crate::config::{Limits, RateLimit};
 
+const THROTTLED_OPENINGS: usize = 16;
 const RATE_LIMITED_TENANTS: usize = 10_000;
 
 pub struct Admission {
     requests: Arc<FairQueue>,
     /// Half the database's connections, so that lists never have them all.
     bulk: Arc<FairQueue>,
+    /// A few slots that new cases need too while the saga is behind, so that those under way get finished.
+    throttled: Arc<FairQueue>,
     queue_time: Duration,
     long_polls: Semaphore,
     /// A permit for each byte of the bodies that are in memory.
@@ -39,6 +42,7 @@ impl Admission {
         Self {
             requests: FairQueue::new(limits.concurrent_requests.get() as usize, max_waiting),
             bulk: FairQueue::new(limits.database_connections.get().div_ceil(2) as usize, max_waiting),
+            throttled: FairQueue::new(THROTTLED_OPENINGS, max_waiting),
             queue_time: limits.queue_time.0,
             long_polls: Semaphore::new(limits.long_polls as usize),
             body_bytes: Arc::new(Semaphore::new(body_bytes as usize)),
@@ -62,13 +66,18 @@ impl Admission {
         Ok(())
     }
 
-    pub async fn enter(&self, tenant: &str, priority: Priority) -> Result<Admitted, Problem> {
+    pub async fn enter(&self, tenant: &str, priority: Priority, is_behind: bool) -> Result<Admitted, Problem> {
         let deadline = Instant::now() + self.queue_time;
-        let bulk = match priority {
-            Priority::Bulk => Some(self.bulk.enter(tenant, priority, deadline).await.ok_or_else(overloaded)?),
+        let narrower = match priority {
+            Priority::Bulk => Some(&self.bulk),
+            Priority::Opening if is_behind => Some(&self.throttled),
             Priority::Ongoing | Priority::Opening => None,
         };
-        Ok(Admitted { _slots: (bulk, self.requests.enter(tenant, priority, deadline).await.ok_or_else(overloaded)?) })
+        let first = match narrower {
+            Some(queue) => Some(queue.enter(tenant, priority, deadline).await.ok_or_else(overloaded)?),
+            None => None,
+        };
+        Ok(Admitted { _slots: (first, self.requests.enter(tenant, priority, deadline).await.ok_or_else(overloaded)?) })
     }
 
     /// Without a place, a request that prefers to wait is answered at once.

@@ -8,12 +8,12 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::answer::{Answer, Asked, answer, etag};
 use super::extract::{Caller, Path, Query};
-use super::openapi::{CasePath, TypePath, Wait};
+use super::openapi::{CasePath, Paged, TypePath, Wait};
 use super::problem::Problem;
 use super::{Api, Priority, State};
 use crate::engine::{Done, Locator};
-use crate::queries::{self, Cursor, Included, Limit, ListQuery, Page};
-use crate::view::{CaseView, EntryView};
+use crate::queries::{self, Explained, Included, ListQuery, Page, Paging};
+use crate::view::{CaseView, EntryView, Visible};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -78,30 +78,31 @@ pub async fn status(api: State, caller: Caller, Path(locator): Path<Locator>) ->
     Ok(answer(Asked::Status, &Done { case, replayed: false, degraded: Vec::new() }, engine.clock.now()))
 }
 
-#[derive(Default, Deserialize, IntoParams)]
-#[serde(deny_unknown_fields, default)]
-#[into_params(parameter_in = Query)]
-pub struct HistoryQuery {
-    #[param(value_type = Option<u16>, minimum = 1, maximum = 500, default = 50)]
-    limit: Limit,
-    #[param(value_type = Option<String>)]
-    cursor: Option<Cursor<i64>>,
+/// See why a case stands still
+#[utoipa::path(
+    get, path = "/v1/cases/{type}/{case}/explain", tag = "cases", params(CasePath),
+    responses((status = 200, description = "What it waits for, and who can act", body = Explained)),
+)]
+pub async fn explain(api: State, caller: Caller, Path(locator): Path<Locator>) -> Result<Response, Problem> {
+    let _admitted = api.admit(&caller, Priority::Ongoing).await?;
+    let case = queries::read(&api.engine, &caller.actor, &locator).await?;
+    Ok(Json(queries::explain(&api.engine, &case).await?).into_response())
 }
 
 /// Read a case's history
 #[utoipa::path(
-    get, path = "/v1/cases/{type}/{case}/history", tag = "cases", params(CasePath, HistoryQuery),
+    get, path = "/v1/cases/{type}/{case}/history", tag = "cases", params(CasePath, Paged),
     responses((status = 200, description = "Oldest first", body = Page<EntryView>)),
 )]
 pub async fn history(
     api: State,
     caller: Caller,
     Path(locator): Path<Locator>,
-    Query(query): Query<HistoryQuery>,
+    Query(paging): Query<Paging<i64>>,
 ) -> Result<Json<Page<EntryView>>, Problem> {
     let _admitted = api.admit(&caller, Priority::Bulk).await?;
     let case = queries::read(&api.engine, &caller.actor, &locator).await?;
-    Ok(Json(queries::history(&api.engine, &case, query.cursor, query.limit).await?))
+    Ok(Json(queries::entries(&api.engine, &case, false, paging, Visible::entry).await?))
 }
 
 /// List the cases of one type
@@ -113,9 +114,9 @@ pub async fn list(
     api: State,
     caller: Caller,
     Path(type_name): Path<String>,
-    Query(query): Query<ListQuery>,
+    Query(query): Query<Vec<(String, String)>>,
 ) -> Result<Response, Problem> {
-    page(&api, &caller, Some(&type_name), &query).await
+    page(&api, &caller, Some(&type_name), query).await
 }
 
 /// List the cases of every type
@@ -123,13 +124,24 @@ pub async fn list(
     get, path = "/v1/cases", tag = "cases", params(ListQuery),
     responses((status = 200, description = "The cases that the caller can see", body = Page<CaseView>)),
 )]
-pub async fn list_all(api: State, caller: Caller, Query(query): Query<ListQuery>) -> Result<Response, Problem> {
-    page(&api, &caller, None, &query).await
+pub async fn list_all(
+    api: State,
+    caller: Caller,
+    Query(query): Query<Vec<(String, String)>>,
+) -> Result<Response, Problem> {
+    page(&api, &caller, None, query).await
 }
 
-async fn page(api: &Api, caller: &Caller, type_name: Option<&str>, query: &ListQuery) -> Result<Response, Problem> {
+async fn page(
+    api: &Api,
+    caller: &Caller,
+    type_name: Option<&str>,
+    query: Vec<(String, String)>,
+) -> Result<Response, Problem> {
     let _admitted = api.admit(caller, Priority::Bulk).await?;
-    let page = queries::list(&api.engine, &caller.actor, type_name, query).await?;
+    let query = ListQuery::from_pairs(query).map_err(Problem::malformed)?;
+    let page = queries::list(&api.engine, &caller.actor, &query.filter(&api.engine, &caller.actor, type_name)?, &query)
+        .await?;
     let now = api.engine.clock.now();
     Ok(Json(page.with_items(page.items.iter().map(|case| case.view(now)).collect())).into_response())
 }

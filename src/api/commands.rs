@@ -9,9 +9,9 @@ use super::extract::{Caller, Path};
 use super::openapi::{CasePath, IfMatch, Repeatable, TypePath, Wait};
 use super::problem::Problem;
 use super::{Admitted, Api, Priority, State};
-use crate::case::Refusal;
+use crate::case::{MAX_REFERENCE_BYTES, Refusal, Verb, is_reference};
 use crate::definition::CREATE;
-use crate::engine::{Done, Locator, MAX_REFERENCE_BYTES};
+use crate::engine::{Birth, Done, Locator};
 use crate::queries;
 
 #[derive(Deserialize, ToSchema)]
@@ -41,12 +41,14 @@ pub async fn create(
 ) -> Result<Response, Problem> {
     let admitted = api.admit(&caller, Priority::Opening).await?;
     let body = body.json()?;
-    let key = caller.idempotency_key(&type_name, &body)?;
+    let key = caller.idempotency_key(&body)?;
     let NewCase { data, reference } = typed(body)?;
-    if reference.as_ref().is_some_and(|reference| !(1..=MAX_REFERENCE_BYTES).contains(&reference.len())) {
+    if reference.as_ref().is_some_and(|reference| !is_reference(reference)) {
         return Err(Refusal::invalid("/reference", format!("must have 1 to {MAX_REFERENCE_BYTES} bytes")).into());
     }
-    let done = api.engine.create(&type_name, reference.as_deref(), &caller.command(CREATE, data.into()), key).await?;
+    let birth = Birth::new(&caller.actor.tenant, &caller.actor.id, reference.as_deref());
+    let done =
+        api.engine.create(&type_name, birth, &caller.command(Verb::Action(CREATE.into()), data.into()), key).await?;
     Ok(finish(&api, &caller, admitted, Asked::Create, done).await)
 }
 
@@ -66,14 +68,38 @@ pub async fn act(
     Path((type_name, case, action)): Path<(String, String, String)>,
     body: Body,
 ) -> Result<Response, Problem> {
-    let admitted = api.admit(&caller, Priority::Ongoing).await?;
-    let input = body.json()?;
-    let key = caller.idempotency_key(&format!("{type_name}/{case}/actions/{action}"), &input)?;
-    let done = api.engine.act(&Locator { type_name, case }, &caller.command(&action, input), key).await?;
-    Ok(finish(&api, &caller, admitted, Asked::Act, done).await)
+    carry_out(&api, &caller, &Locator { type_name, case }, body, |input| Ok((Verb::Action(action), input))).await
 }
 
-pub async fn finish(api: &Api, caller: &Caller, admitted: Admitted, asked: Asked, mut done: Done) -> Response {
+/// Any command on a case that exists. `understand` makes its verb and input of the body.
+pub async fn carry_out(
+    api: &Api,
+    caller: &Caller,
+    locator: &Locator,
+    body: Body,
+    understand: impl FnOnce(Value) -> Result<(Verb, Value), Refusal>,
+) -> Result<Response, Problem> {
+    let admitted = api.admit(caller, Priority::Ongoing).await?;
+    let body = body.json()?;
+    let key = caller.idempotency_key(&body)?;
+    let (verb, input) = understand(body)?;
+    let asked = if matches!(verb, Verb::Note(_)) { Asked::Note } else { Asked::Act };
+    let done = api.engine.act(locator, &caller.command(verb, input), key).await?;
+    Ok(finish(api, caller, admitted, asked, done).await)
+}
+
+/// For a command that takes no body.
+pub fn only(verb: Verb) -> impl FnOnce(Value) -> Result<(Verb, Value), Refusal> {
+    |body| {
+        if body.as_object().is_some_and(Map::is_empty) {
+            Ok((verb, body))
+        } else {
+            Err(Refusal::invalid("", "this takes no body"))
+        }
+    }
+}
+
+pub async fn finish(api: &Api, caller: &Caller, admitted: Admitted, asked: Asked<'_>, mut done: Done) -> Response {
     drop(admitted);
     let case = done.case.case.clone();
     // The change is committed, so a wait that fails must not make the command look as if it had.

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderName, header};
+use axum::http::{HeaderMap, HeaderName, Uri, header};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Api;
 use super::problem::{Code, Problem};
-use crate::case::{Actor, Command};
+use crate::case::{Actor, Command, Verb};
 use crate::engine::IdempotencyKey;
 use crate::expr::json;
 use crate::health::Part;
@@ -27,6 +27,7 @@ pub struct Caller {
     pub actor: Arc<Actor>,
     pub trace: Trace,
     pub headers: HeaderMap,
+    uri: Uri,
 }
 
 impl FromRequestParts<Arc<Api>> for Caller {
@@ -51,32 +52,48 @@ impl FromRequestParts<Arc<Api>> for Caller {
             actor,
             trace: parts.extensions.remove().unwrap_or_else(Trace::fresh),
             headers: parts.headers.clone(),
+            uri: parts.uri.clone(),
         })
     }
 }
 
+/// A caller with the role `operator`.
+pub struct Operator(pub Caller);
+
+impl FromRequestParts<Arc<Api>> for Operator {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let mut caller = Caller::from_request_parts(parts, api).await?;
+        caller.require_role("operator")?;
+        Arc::make_mut(&mut caller.actor).is_operating = true;
+        Ok(Self(caller))
+    }
+}
+
 impl Caller {
-    pub fn command(&self, action: &str, input: Value) -> Command {
-        let expected_versions =
-            self.listed(header::IF_MATCH).filter(|tags| !tags.contains(&"*")).map(|tags| versions(&tags));
-        Command {
-            actor: self.actor.clone(),
-            action: action.into(),
-            input: Arc::new(input),
-            expected_versions,
-            trace: self.trace.clone(),
+    pub fn require_role(&self, role: &str) -> Result<(), Problem> {
+        if self.actor.has_role(role) {
+            Ok(())
+        } else {
+            Err(Problem::new(Code::Forbidden, format!("this needs the role `{role}`")))
         }
     }
 
-    /// `path` is the request's, as the handler understood it.
-    pub fn idempotency_key(&self, path: &str, body: &Value) -> Result<Option<IdempotencyKey>, Problem> {
+    pub fn command(&self, verb: Verb, input: Value) -> Command {
+        let expected_versions =
+            self.listed(header::IF_MATCH).filter(|tags| !tags.contains(&"*")).map(|tags| versions(&tags));
+        Command { expected_versions, ..Command::new(&self.actor, verb, input, &self.trace) }
+    }
+
+    pub fn idempotency_key(&self, body: &Value) -> Result<Option<IdempotencyKey>, Problem> {
         let Some(value) = self.headers.get(IDEMPOTENCY_KEY) else { return Ok(None) };
         let key = value.to_str().unwrap_or_default();
         let key = key.strip_prefix('"').and_then(|key| key.strip_suffix('"')).unwrap_or(key);
         if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
             return Err(Problem::malformed(format!("an Idempotency-Key has 1 to {MAX_KEY_BYTES} ASCII characters")));
         }
-        Ok(Some(IdempotencyKey::new(&self.actor, key, path, body)))
+        Ok(Some(IdempotencyKey::new(&self.actor, key, &self.uri.to_string(), body)))
     }
 
     /// From `Prefer: wait=N`. A preference that cannot be read is ignored, as RFC 7240 asks.

@@ -3,16 +3,23 @@
 mod admission;
 mod answer;
 mod body;
+mod case_types;
 mod cases;
 mod commands;
 mod cors;
+mod documents;
 mod envelope;
+mod events;
 mod extract;
 mod fair_queue;
 mod health;
+mod jobs;
 mod openapi;
+mod ops;
 mod problem;
 mod server;
+mod transfer;
+mod work;
 
 use std::sync::Arc;
 
@@ -48,7 +55,10 @@ impl Api {
     }
 
     async fn admit(&self, caller: &Caller, priority: Priority) -> Result<Admitted, Problem> {
-        self.admission.enter(&caller.actor.tenant, priority).await.inspect_err(|_| self.health.note_shed())
+        self.admission
+            .enter(&caller.actor.tenant, priority, self.health.is_behind())
+            .await
+            .inspect_err(|_| self.health.note_shed())
     }
 }
 
@@ -61,7 +71,27 @@ fn routes() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(cases::read))
         .routes(routes!(cases::status))
         .routes(routes!(cases::history))
+        .routes(routes!(cases::explain))
         .routes(routes!(commands::act))
+        .routes(routes!(work::claim))
+        .routes(routes!(work::release))
+        .routes(routes!(work::assign))
+        .routes(routes!(work::claim_next))
+        .routes(routes!(work::tasks))
+        .routes(routes!(work::complete_task))
+        .routes(routes!(work::notes, work::add_note))
+        .routes(routes!(documents::documents, documents::upload))
+        .routes(routes!(documents::download))
+        .routes(routes!(documents::verify))
+        .routes(routes!(jobs::packet))
+        .routes(routes!(jobs::export))
+        .routes(routes!(jobs::job, jobs::cancel))
+        .routes(routes!(jobs::result))
+        .routes(routes!(events::post_event))
+        .routes(routes!(case_types::case_types))
+        .routes(routes!(case_types::case_type))
+        .routes(routes!(case_types::stats))
+        .merge(ops::routes())
         .routes(routes!(health::report))
         .routes(routes!(health::live))
         .routes(routes!(health::ready))

@@ -15,6 +15,11 @@ use super::problem::{PROBLEM_JSON, ProblemBody};
     tags(
         (name = "commands", description = "They answer only after the commit"),
         (name = "cases", description = "A case outside the caller's tenant or access is 404"),
+        (name = "work", description = "Queues, tasks, notes and documents"),
+        (name = "jobs", description = "Long work. A job and its result are its creator's alone"),
+        (name = "case types"),
+        (name = "peers", description = "For the role `peer`"),
+        (name = "operations", description = "For the role `operator`, within the token's tenant"),
         (name = "health"),
     ),
 )]
@@ -63,6 +68,11 @@ macro_rules! parameters {
 parameters! {
     TypePath: Path "type" "The case type";
     CasePath: Path "type" "The case type", Path "case" "The case's id or number";
+    JobPath: Path "id" "The job";
+    DocumentPath: Path "id" "The document";
+    AttemptPath: Path "operation" "The attempt's `operationId`";
+    MessageSearch: Query "status" "Only those with this status", Query "case" "A case's id", Query "correlationId" "Only those with this one";
+    Paged: Query "limit" "From 1 to 500; 50 by default", Query "cursor" "The `next` of the page before";
     Repeatable: Header "Idempotency-Key" "A repeat with the same key changes nothing, and answers for the same case";
     IfMatch: Header "If-Match" "An `ETag`: the answer is 412 if the case has changed since";
     Wait: Header "Prefer" "`wait=N` holds the answer for up to N seconds (30 at most), until the case is completed";

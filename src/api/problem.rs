@@ -27,6 +27,7 @@ pub enum Code {
     RequestTimeout,
     InvalidTransition,
     DuplicateReference,
+    AlreadyAssigned,
     Conflict,
     StaleVersion,
     TooLarge,
@@ -53,7 +54,7 @@ impl Code {
             NotFound => StatusCode::NOT_FOUND,
             MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             RequestTimeout => StatusCode::REQUEST_TIMEOUT,
-            InvalidTransition | DuplicateReference | Conflict => StatusCode::CONFLICT,
+            InvalidTransition | DuplicateReference | AlreadyAssigned | Conflict => StatusCode::CONFLICT,
             StaleVersion => StatusCode::PRECONDITION_FAILED,
             TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             UnsupportedMediaType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
@@ -168,6 +169,15 @@ impl IntoResponse for Problem {
     }
 }
 
+/// Of the service's own temporary files.
+impl From<std::io::Error> for Problem {
+    fn from(error: std::io::Error) -> Self {
+        let mut problem = Self::unavailable("disk", "the service cannot keep a temporary file");
+        problem.0.cause = Some(error.to_string());
+        problem
+    }
+}
+
 impl From<AuthError> for Problem {
     fn from(error: AuthError) -> Self {
         match error {
@@ -183,7 +193,7 @@ impl From<Failure> for Problem {
             Failure::Refused(refusal) => return refusal.into(),
             Failure::Store(error) => return error.into(),
             Failure::NotFound(_) => Code::NotFound,
-            Failure::DuplicateReference => Code::DuplicateReference,
+            Failure::Duplicate(_) => Code::DuplicateReference,
             Failure::KeyReused => Code::IdempotencyKeyReused,
             Failure::Conflict => Code::Conflict,
             Failure::TooLarge(_) => Code::TooLarge,
@@ -198,7 +208,11 @@ impl From<Refusal> for Problem {
         let detail = refusal.to_string();
         let none = Particulars::default();
         let (code, particulars) = match refusal {
-            Refusal::UnknownAction(_) => (Code::NotFound, none),
+            Refusal::Unknown(_) => (Code::NotFound, none),
+            Refusal::AlreadyAssigned => (Code::AlreadyAssigned, none),
+            Refusal::NotNow(_) => (Code::InvalidTransition, none),
+            Refusal::TooLarge(_) => (Code::TooLarge, none),
+            Refusal::UnsupportedMedia(_) => (Code::UnsupportedMediaType, none),
             Refusal::Forbidden(_) => (Code::Forbidden, none),
             Refusal::FourEyes(_) => (Code::FourEyes, none),
             Refusal::StaleVersion(_) => (Code::StaleVersion, none),

@@ -22,6 +22,7 @@ use crate::store::{Store, StoreError};
 use crate::workers;
 
 const BACKLOG: u32 = 4096;
+const JOB_WORKERS: usize = 2;
 
 pub struct Settings {
     pub config: Config,
@@ -38,6 +39,7 @@ pub struct App {
     health: Arc<Health>,
     /// Everything through which inputs come in. It stops first.
     doors: Stage,
+    calls: Stage,
     relay: Stage,
 }
 
@@ -59,11 +61,12 @@ impl App {
     /// Listens at once, so that liveness can be asked, and returns when the database is ready. The broker may be down.
     pub async fn start(settings: Settings) -> anyhow::Result<Self> {
         let Settings { config, definitions, database_url, amqp_url, listen, secret } = settings;
-        let (doors, relay, health) = (Stage::default(), Stage::default(), Arc::new(Health::default()));
+        let ([doors, calls, relay], health) = (<[Stage; 3]>::default(), Arc::new(Health::default()));
         let authenticator = Authenticator::new(&config.auth, secret.as_ref())?;
         let broker = Broker::new(&amqp_url, &config)?;
         let store = Store::new(&database_url, &config.limits).context("DATABASE_URL is not a PostgreSQL URL")?;
-        let engine = Arc::new(Engine::start(config, store, doors.stop.clone())?);
+        let (committed_calls, calls_to_make) = tokio::sync::mpsc::channel(workers::MAX_CALLS);
+        let engine = Arc::new(Engine::start(config, store, committed_calls, doors.stop.clone())?);
 
         let listener = bind(listen)
             .with_context(|| format!("cannot listen on {listen}; set CASEWORK_LISTEN to another address"))?;
@@ -83,8 +86,14 @@ impl App {
         doors.tasks.spawn(workers::monitor(engine.clone(), health.clone(), doors.stop.clone()));
         doors.tasks.spawn(workers::fire_timers(engine.clone(), health.clone(), doors.stop.clone()));
         doors.tasks.spawn(broker::consume(engine.clone(), broker.clone(), health.clone(), doors.stop.clone()));
+        doors.tasks.spawn(workers::clean_up(engine.clone(), doors.stop.clone()));
+        doors.tasks.spawn(workers::reconcile(engine.clone(), doors.stop.clone()));
+        for _ in 0..JOB_WORKERS {
+            doors.tasks.spawn(workers::run_jobs(engine.clone(), doors.stop.clone()));
+        }
+        calls.tasks.spawn(workers::make_calls(engine.clone(), calls_to_make, calls.stop.clone()));
         relay.tasks.spawn(broker::relay(engine.clone(), broker, health.clone(), relay.stop.clone()));
-        Ok(Self { address, engine, health, doors, relay })
+        Ok(Self { address, engine, health, doors, calls, relay })
     }
 
     /// Answers what is under way and sends what that committed. Whatever is cut off is safe in the database.
@@ -95,6 +104,7 @@ impl App {
         tokio::time::sleep(limits.drain_delay.map_or(Duration::ZERO, |delay| delay.0)).await;
         let drained = tokio::time::timeout(limits.shutdown_timeout.0, async {
             self.doors.finish().await;
+            self.calls.finish().await;
             self.relay.finish().await;
         });
         let drained = drained.await.is_ok();
@@ -125,6 +135,19 @@ async fn prepare_database(engine: &Engine, health: &Health) -> anyhow::Result<()
         }
         tokio::time::sleep(Duration::from_millis(250)).await;
     }
+}
+
+/// An engine that only reads, for a command beside the running service. Neither tables nor case types are stored.
+pub async fn inspect(config: Config, database_url: &str) -> anyhow::Result<Engine> {
+    let store = Store::new(database_url, &config.limits).context("DATABASE_URL is not a PostgreSQL URL")?;
+    let engine = Engine::start(
+        Config { peers: Default::default(), ..config },
+        store,
+        tokio::sync::mpsc::channel(1).0,
+        CancellationToken::new(),
+    )?;
+    engine.catalog.refresh().await?;
+    Ok(engine)
 }
 
 /// Ends at SIGTERM or SIGINT, which from this call on no longer end the process.

@@ -22,7 +22,7 @@ pub fn actor(claims: Value, settings: &Auth) -> Result<Actor, String> {
     };
     let has_tenant = settings.tenant.is_some() || find(&claims, settings.tenant_claim()).is_some();
     let tenant = if has_tenant { id(settings.tenant_claim())? } else { DEFAULT_TENANT.into() };
-    Ok(Actor { id: id("sub")?, tenant, roles, claims })
+    Ok(Actor { id: id("sub")?, tenant, roles, claims, is_operating: false })
 }
 
 /// A dot goes into an object, as in Keycloak's `realm_access.roles`, or is part of a name, as in Auth0's URLs.

@@ -1,6 +1,7 @@
 //! RabbitMQ: the relay that empties the outbox, and the consumer that fills the inbox.
 
 mod consumer;
+mod delivery;
 mod lines;
 mod publisher;
 mod relay;

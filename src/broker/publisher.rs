@@ -8,9 +8,12 @@ use lapin::types::ShortString;
 use lapin::{BasicProperties, Channel, Confirmation};
 
 use super::Topology;
+use crate::calendar::Time;
 use crate::message::{CLOUD_EVENT_JSON, Outgoing};
 
 const PERSISTENT: u8 = 2;
+/// In milliseconds. RabbitMQ closes the channel over more than ten years.
+const LONGEST_EXPIRATION: i64 = 315_360_000_000;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Sent {
@@ -20,8 +23,13 @@ pub enum Sent {
     Refused,
 }
 
-pub async fn publish(channel: &Channel, topology: &Topology, batch: &[&Outgoing]) -> anyhow::Result<Vec<Sent>> {
-    let publishes: Vec<_> = batch.iter().map(|message| publish_one(channel, topology, message)).collect();
+pub async fn publish(
+    channel: &Channel,
+    topology: &Topology,
+    batch: &[&Outgoing],
+    now: Time,
+) -> anyhow::Result<Vec<Sent>> {
+    let publishes: Vec<_> = batch.iter().map(|message| publish_one(channel, topology, message, now)).collect();
     let confirmations = try_join_all(try_join_all(publishes).await?).await?;
     let acks: Vec<bool> = confirmations.iter().map(Confirmation::is_ack).collect();
     // lapin hands returned messages to confirms first in, first out, so one can land on the wrong publish.
@@ -41,16 +49,24 @@ async fn publish_one(
     channel: &Channel,
     topology: &Topology,
     message: &Outgoing,
+    now: Time,
 ) -> anyhow::Result<lapin::PublisherConfirm> {
     let mut properties = BasicProperties::default()
         .with_delivery_mode(PERSISTENT)
         .with_content_type(CLOUD_EVENT_JSON.into())
         .with_message_id(ShortString::try_new(message.id.to_string())?)
         .with_type(ShortString::try_new(&message.kind)?);
-    if let Some(id) = message.correlation_id() {
+    if let Some(id) = message.echo() {
         properties = properties.with_correlation_id(ShortString::try_new(id)?);
     }
-    let (exchange, key) = (topology.exchange(message.exchange), ShortString::try_new(message.routing_key())?);
+    if let Some(expiry) = message.expires_at {
+        properties = properties.with_expiration(ShortString::try_new(
+            (expiry - now).num_milliseconds().clamp(0, LONGEST_EXPIRATION).to_string(),
+        )?);
+    }
+    // The nameless exchange routes to the queue that has the key's name.
+    let exchange = if message.queue.is_some() { "".into() } else { topology.exchange(message.exchange) };
+    let key = ShortString::try_new(message.routing_key())?;
     let options = BasicPublishOptions { mandatory: true, immediate: false };
     Ok(channel.basic_publish(exchange, key, options, message.body.as_bytes(), properties).await?)
 }

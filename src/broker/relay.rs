@@ -15,9 +15,11 @@ use super::{Broker, Link, PATIENCE, Supervisor, in_time};
 use crate::engine::{Engine, Failure};
 use crate::health::{Health, Part};
 use crate::message::Outgoing;
-use crate::store::{Retry, Session};
+use crate::store::{Fate, Retry, Session};
 
 const BATCH: usize = 1000;
+/// With more than this ready at once, new cases are slowed down.
+const BEHIND: usize = 256;
 const MAX_BYTES: usize = 4 << 20;
 const SWEEP_EVERY: Duration = Duration::from_millis(250);
 /// Confirmed messages are removed in groups. A crash before that only repeats them.
@@ -32,6 +34,8 @@ struct Relay {
     lines: Lines,
     sent: Vec<(Uuid, i64)>,
     retries: Vec<Retry>,
+    /// How many more messages go one at a time, to find the one that makes the broker close the channel.
+    suspects: usize,
     remove_at: Instant,
     sweep_at: Instant,
 }
@@ -45,6 +49,7 @@ pub async fn relay(engine: Arc<Engine>, broker: Broker, health: Arc<Health>, sto
         lines: Lines::default(),
         sent: Vec::new(),
         retries: Vec::new(),
+        suspects: 0,
         remove_at: Instant::now(),
         sweep_at: Instant::now(),
     };
@@ -112,13 +117,15 @@ impl Relay {
     /// A message that was kept only to reach a peer goes once its case has stopped waiting for the answer.
     async fn without_needless(&mut self, claimed: Vec<Outgoing>) -> Result<Vec<Outgoing>, Failure> {
         let engine = &self.engine;
-        let is_needed =
-            async |message: &Outgoing| match message.case.filter(|case| message.awaited && message.line != case.0) {
-                Some(case) => {
-                    Ok::<_, Failure>(engine.load(case).await?.is_some_and(|case| case.awaits_answer_to(message.id)))
-                }
-                None => Ok(true),
-            };
+        let is_needed = async |message: &Outgoing| match message
+            .case
+            .filter(|case| message.awaited && message.line != case.0 && message.queue.is_none())
+        {
+            Some(case) => {
+                Ok::<_, Failure>(engine.load(case).await?.is_some_and(|case| case.awaits_answer_to(message.id)))
+            }
+            None => Ok(true),
+        };
         let checks: Vec<_> = claimed.iter().map(is_needed).collect();
         let mut needed = try_join_all(checks).await?.into_iter();
         let (wanted, needless): (Vec<_>, Vec<_>) = claimed.into_iter().partition(|_| needed.next().unwrap_or(true));
@@ -128,39 +135,52 @@ impl Relay {
 
     /// Tells how many messages it tried.
     async fn send(&mut self, link: &Link) -> anyhow::Result<usize> {
-        let batch = self.lines.ready(BATCH);
-        let outcomes = {
-            let mut publishing = pin!(publish(&link.channel, &self.supervisor.broker.topology, &batch));
-            loop {
-                match tokio::time::timeout(PATIENCE, &mut publishing).await {
-                    Ok(outcomes) => break outcomes?,
-                    // Sending the batch again on a new connection would only add to what the broker cannot take.
-                    Err(_) if link.connection.status().blocked() && !self.supervisor.stop.is_cancelled() => {
-                        self.supervisor
-                            .health
-                            .down(Part::Publishing, "the broker blocks publishers: it is short of memory or disk");
-                    }
-                    Err(_) => anyhow::bail!("it did not confirm in time"),
-                }
+        let batch = self.lines.ready(if self.suspects > 0 { 1 } else { BATCH });
+        if batch.len() > BEHIND {
+            self.supervisor.health.note_behind();
+        }
+        let (outcomes, ended) = match self.publish(link, &batch).await {
+            Ok(outcomes) => (outcomes, Ok(batch.len())),
+            // As for a message above the broker's size limit.
+            Err(error) if is_precondition_failure(&error) && batch.len() == 1 => (vec![Sent::Refused], Err(error)),
+            Err(error) => {
+                self.suspects = if is_precondition_failure(&error) { batch.len() } else { self.suspects };
+                return Err(error);
             }
         };
+        self.suspects = self.suspects.saturating_sub(1);
+        let most_tries = self.engine.config.limits.publish_tries.get();
         let fates: Vec<_> = batch
             .iter()
             .zip(outcomes)
-            .map(|(message, sent)| (message.line, message.position, sent, retry(message, sent)))
+            .map(|(message, sent)| (message.line, message.position, retry(message, sent, most_tries)))
             .collect();
-        let tried = fates.len();
-        for (line, position, sent, retry) in fates {
-            match sent {
-                Sent::Refused => self.lines.forget(line),
-                Sent::Confirmed | Sent::Unroutable => self.lines.confirm(line, position),
+        for (line, position, retry) in fates {
+            match &retry {
+                Some(retry) if retry.fate != Fate::StepsAside => self.lines.forget(line),
+                _ => self.lines.confirm(line, position),
             }
             match retry {
                 Some(retry) => self.retries.push(retry),
                 None => self.sent.push((line, position)),
             }
         }
-        Ok(tried)
+        ended
+    }
+
+    async fn publish(&self, link: &Link, batch: &[&Outgoing]) -> anyhow::Result<Vec<Sent>> {
+        let Supervisor { broker, health, stop, .. } = &self.supervisor;
+        let mut publishing = pin!(publish(&link.channel, &broker.topology, batch, self.engine.clock.now()));
+        loop {
+            match tokio::time::timeout(PATIENCE, &mut publishing).await {
+                Ok(outcomes) => return outcomes,
+                // Sending the batch again on a new connection would only add to what the broker cannot take.
+                Err(_) if link.connection.status().blocked() && !stop.is_cancelled() => {
+                    health.down(Part::Publishing, "the broker blocks publishers: it is short of memory or disk");
+                }
+                Err(_) => anyhow::bail!("it did not confirm in time"),
+            }
+        }
     }
 
     async fn record(&mut self) -> Result<(), Failure> {
@@ -175,14 +195,31 @@ impl Relay {
     }
 }
 
-fn retry(message: &Outgoing, sent: Sent) -> Option<Retry> {
-    let reason = match sent {
-        Sent::Unroutable if message.awaited => "no queue took it",
-        Sent::Refused => "the broker refused it",
+fn is_precondition_failure(error: &anyhow::Error) -> bool {
+    const PRECONDITION_FAILED: u16 = 406;
+    let kind = error.downcast_ref::<lapin::Error>().map(lapin::Error::kind);
+    matches!(kind, Some(lapin::ErrorKind::ProtocolError(refusal)) if refusal.get_id() == PRECONDITION_FAILED)
+}
+
+fn retry(message: &Outgoing, sent: Sent, most_tries: u32) -> Option<Retry> {
+    let tries = message.tries.unsigned_abs();
+    let in_line = if tries + 1 >= most_tries { Fate::Parked } else { Fate::KeepsItsPlace };
+    let (reason, fate) = match sent {
+        Sent::Refused => ("the broker refused it", in_line),
+        Sent::Unroutable if message.queue.is_some() => ("its queue does not exist", in_line),
+        Sent::Unroutable if message.awaited && message.line == message.id.0 => {
+            ("no queue took it", Fate::KeepsItsPlace)
+        }
+        Sent::Unroutable if message.awaited => ("no queue took it", Fate::StepsAside),
         Sent::Confirmed | Sent::Unroutable => return None,
     };
-    tracing::warn!(id = %message.id, r#type = message.kind, tries = message.tries + 1, reason, "message not sent");
-    let pause = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(message.tries.unsigned_abs())).min(SLOWEST_RETRY);
-    let after = pause.mul_f64(rand::random_range(0.75..1.0));
-    Some(Retry { line: message.line, position: message.position, after, reason, steps_aside: sent == Sent::Unroutable })
+    tracing::warn!(id = %message.id, r#type = message.kind, tries = tries + 1, reason, ?fate, correlation_id = message.correlation_id, "message not sent");
+    let pause = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(tries)).min(SLOWEST_RETRY);
+    Some(Retry {
+        line: message.line,
+        position: message.position,
+        after: pause.mul_f64(rand::random_range(0.75..1.0)),
+        reason,
+        fate,
+    })
 }

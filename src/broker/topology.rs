@@ -1,21 +1,23 @@
 use lapin::options::{ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
-use lapin::{Channel, ExchangeKind};
+use lapin::{Channel, Connection, ExchangeKind};
 
-use crate::config::Config;
+use crate::config::{self, Config, Subscription};
 use crate::message::Exchange;
 
 /// RabbitMQ 4 drops a message after 20 deliveries by default, and on 3.10 a limit of -1 drops it at the first.
-const DELIVERY_LIMIT: i32 = 1_000_000;
+/// Only a lost connection redelivers, so this is reached by a message that breaks the connection itself.
+const DELIVERY_LIMIT: i32 = 100;
 
 #[derive(Clone)]
 pub struct Topology {
     prefix: String,
+    declares: bool,
 }
 
 impl Topology {
     pub fn new(config: &Config) -> Self {
-        Self { prefix: config.broker.prefix.clone() }
+        Self { prefix: config.broker.prefix.clone(), declares: config.broker.declare }
     }
 
     pub fn exchange(&self, exchange: Exchange) -> ShortString {
@@ -36,6 +38,9 @@ impl Topology {
     }
 
     pub(super) async fn declare(&self, channel: &Channel) -> lapin::Result<()> {
+        if !self.declares {
+            return Ok(());
+        }
         // The last net, for what the broker itself gives up on.
         let dead = self.name("dead");
         let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
@@ -51,6 +56,39 @@ impl Topology {
             channel.queue_bind(queue, exchange, "#".into(), Default::default(), FieldTable::default()).await?;
         }
         Ok(())
+    }
+
+    /// On channels of their own: the broker closes one for an exchange that is missing, or not ours to use.
+    pub(super) async fn subscribe(&self, connection: &Connection, subscription: &Subscription) -> anyhow::Result<()> {
+        if !self.declares {
+            return Ok(());
+        }
+        let exchange = ShortString::try_new(&subscription.exchange)?;
+        let kind = match subscription.kind {
+            config::ExchangeKind::Topic => ExchangeKind::Topic,
+            config::ExchangeKind::Fanout => ExchangeKind::Fanout,
+            config::ExchangeKind::Direct => ExchangeKind::Direct,
+        };
+        let options = |passive| ExchangeDeclareOptions { durable: true, passive, ..Default::default() };
+        let mut channel = connection.create_channel().await?;
+        // One that the peer has declared stays as it is.
+        if channel.exchange_declare(exchange.clone(), kind.clone(), options(true), FieldTable::default()).await.is_err()
+        {
+            channel = connection.create_channel().await?;
+            channel.exchange_declare(exchange.clone(), kind, options(false), FieldTable::default()).await?;
+        }
+        for key in &subscription.keys {
+            channel
+                .queue_bind(
+                    self.inbox(),
+                    exchange.clone(),
+                    ShortString::try_new(key)?,
+                    Default::default(),
+                    FieldTable::default(),
+                )
+                .await?;
+        }
+        Ok(channel.close(200, "bound".into()).await?)
     }
 }
 

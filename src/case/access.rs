@@ -1,24 +1,53 @@
-use super::{Actor, Case};
-use crate::definition::{Access, Role};
+use super::{Actor, Case, Term, scope};
+use crate::definition::{Access, Grant};
 
 /// How much of a case a caller sees.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Sight {
     All,
-    /// Without internal data, step results, gate answers and staff names.
+    /// Without internal data, notes, step results, gate answers, lookups, others' documents and staff names.
     Own,
 }
 
-impl Sight {
-    /// The most that this caller can see of any case of a type.
-    pub fn at_best(access: &Access, actor: &Actor) -> Option<Self> {
-        let holds_one = |roles: &[Role]| roles.iter().any(|role| actor.has_role(&role.0));
-        if holds_one(&access.all) { Some(Self::All) } else { holds_one(&access.own).then_some(Self::Own) }
-    }
+/// Which cases of the tenant a grant opens.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Reach {
+    Every,
+    Created,
+    /// Those that have, for each of these lists, one of its terms.
+    Where(Vec<Vec<Term>>),
 }
 
-/// `access` is that of the type's newest version, whichever version the case has.
+/// What this caller's roles open, the wider sight first. Reads and lists both go by this.
+pub fn reaches<'a>(access: &'a Access, actor: &'a Actor) -> impl Iterator<Item = (Sight, Reach)> + 'a {
+    let granted = move |grants: &'a [Grant], sight: Sight, plain: Reach| {
+        grants.iter().filter(|grant| actor.has_role(&grant.role)).filter_map(move |grant| {
+            Some((sight, if grant.conditions.is_empty() { plain.clone() } else { conditions(grant, actor)? }))
+        })
+    };
+    let operating = actor.is_operating.then_some((Sight::All, Reach::Every));
+    operating.into_iter().chain(granted(&access.all, Sight::All, Reach::Every)).chain(granted(
+        &access.own,
+        Sight::Own,
+        Reach::Created,
+    ))
+}
+
+/// A condition that cannot be worked out, as for a token without the claim, opens nothing.
+fn conditions(grant: &Grant, actor: &Actor) -> Option<Reach> {
+    let terms = grant.conditions.iter().map(|(field, wanted)| {
+        let wanted = wanted.render(&|name| (name == "actor").then(|| scope::actor(actor))).ok()?;
+        Some(Term::of_value(field, &wanted).collect())
+    });
+    terms.collect::<Option<_>>().map(Reach::Where)
+}
+
 pub fn sight(access: &Access, actor: &Actor, case: &Case) -> Option<Sight> {
-    Sight::at_best(access, actor)
-        .filter(|sight| case.tenant == actor.tenant && (*sight == Sight::All || case.created_by == actor.id))
+    let has = |wanted: &Term| Term::of_value(&wanted.field, &case.data[&wanted.field]).any(|term| term == *wanted);
+    let covers = |reach: &Reach| match reach {
+        Reach::Every => true,
+        Reach::Created => case.created_by == actor.id,
+        Reach::Where(conditions) => conditions.iter().all(|terms| terms.iter().any(has)),
+    };
+    reaches(access, actor).find(|(_, reach)| case.tenant == actor.tenant && covers(reach)).map(|(sight, _)| sight)
 }

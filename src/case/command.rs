@@ -1,169 +1,68 @@
-//! A caller's action: the local checks, then the gates, then its outcome.
-
-use std::borrow::Cow;
-use std::sync::Arc;
-
-use serde_json::{Map, Value};
+//! Hands each of a caller's commands to its rules, and holds the checks that they share.
 
 use super::draft::Draft;
-use super::gates::{self, Judgement};
-use super::scope::{Extras, scope};
-use super::{Actor, Case, Cause, Command, Decision, Fault, GateVerdict, Origin, Refusal, Verdicts};
+use super::{Case, Cause, Command, Decision, Intervention, Origin, Refusal, Verb, Verdicts};
+use super::{action, documents, import, interventions, migration, work};
 use crate::calendar::Time;
-use crate::definition::{Action, CaseType, FieldError};
+use crate::definition::{AfterClose, CaseType};
 
-/// The actions that the caller's roles can do in this state, each with the refusal that it would meet locally.
-pub fn offered_actions<'a>(
-    case_type: &'a CaseType,
-    case: &'a Case,
-    actor: &'a Actor,
-    now: Time,
-) -> impl Iterator<Item = (&'a String, &'a Action, Result<(), Refusal>)> {
-    let offered = move |action: &Action| has_role(action, actor) && is_possible(case_type, case, action);
-    case_type.actions.iter().filter(move |(_, action)| offered(action)).map(move |(name, action)| {
-        let extras = Extras { actor: Some(actor), ..Extras::default() };
-        (name, action, four_eyes(case, action, actor).and_then(|()| requirements(case_type, case, action, extras, now)))
-    })
-}
-
-/// The checks that need no case: enough to refuse a `create` before it takes a number.
-pub fn precheck<'a>(case_type: &'a CaseType, command: &Command, opens: bool) -> Result<&'a Action, Refusal> {
-    let action = if opens { case_type.create.as_ref() } else { case_type.actions.get(&command.action) };
-    let action = action.ok_or_else(|| Refusal::UnknownAction(command.action.clone()))?;
-    if has_role(action, &command.actor) { Ok(action) } else { Err(Refusal::Forbidden(command.action.clone())) }
-}
-
-pub(super) fn decide(case_type: &CaseType, case: &Case, command: &Command, verdicts: &Verdicts, now: Time) -> Decision {
-    try_decide(case_type, case, command, verdicts, now).unwrap_or_else(Decision::from)
-}
-
-fn try_decide(
+pub(super) fn decide(
     case_type: &CaseType,
     case: &Case,
     command: &Command,
     verdicts: &Verdicts,
     now: Time,
 ) -> Result<Decision, Refusal> {
-    let opens = case.is_unopened();
-    let action = precheck(case_type, command, opens)?;
-    let actor = &*command.actor;
-    let origin = Origin {
-        cause: Cause::Action,
-        name: command.action.clone(),
-        actor: Some(actor.id.clone()),
-        causation_id: None,
-        trace: command.trace.clone(),
-    };
-    let recorded = |refusal: Refusal, gates: Vec<GateVerdict>| {
-        let record = (!opens).then(|| Draft::new(case_type, case, origin.clone(), now).into_refusal(&refusal, gates));
-        Ok(Decision::Refuse { refusal, record })
-    };
-
-    let mut case = Cow::Borrowed(case);
-    if opens {
-        case.to_mut().data = first_data(case_type, &command.input)?;
-    } else {
-        check_position(case_type, &case, action, command)?;
-        if let Err(refusal) = four_eyes(&case, action, actor) {
-            return recorded(refusal, Vec::new());
-        }
-        check_input(case_type, action, &command.input)?;
+    if let Verb::Action(_) = command.verb {
+        return action::decide(case_type, case, command, verdicts, now);
     }
-    let input = if opens { &case.data } else { &command.input };
-    let extras = Extras { actor: Some(actor), input: Some(input), ..Extras::default() };
-    requirements(case_type, &case, action, extras, now)?;
-
-    let passed = match gates::judge(case_type, &case, action, extras, verdicts, now)? {
-        Judgement::Ask(requests) => return Ok(Decision::Ask { requests, budget: action.budget.0 }),
-        Judgement::Refused(refusal, gates) => return recorded(refusal, gates),
-        Judgement::Passed(passed) => passed,
-    };
-    let outcomes = action.unavailable.as_ref().filter(|_| !passed.unavailable.is_empty()).unwrap_or(&action.then);
-
-    let mut draft = Draft::new(case_type, &case, origin.clone(), now);
-    draft.case.progress.performed.entry(command.action.clone()).or_default().insert(actor.id.clone());
-    draft.entry.gates = passed.verdicts;
-    if opens {
-        draft.entry.changes = case.data.as_object().cloned().unwrap_or_default();
-    } else {
-        draft.entry.input = action.input.as_ref().map(|_| Value::clone(input));
-    }
-    draft.take(outcomes, Extras { gates: Some(&passed.responses), ..extras }).map_err(|fault| match fault {
-        Fault::Misfit(errors) if opens => Refusal::InvalidInput(below_data(errors)),
-        Fault::Misfit(errors) if action.input.is_some() => Refusal::InvalidInput(errors),
-        other => other.into(),
-    })?;
-    let mut change = draft.into_change();
-    change.degraded = passed.unavailable;
-    Ok(Decision::Commit(change))
-}
-
-fn has_role(action: &Action, actor: &Actor) -> bool {
-    action.roles.iter().any(|role| actor.has_role(role))
-}
-
-fn is_possible(case_type: &CaseType, case: &Case, action: &Action) -> bool {
-    action.from.as_ref().is_some_and(|from| case_type.fits(from, &case.state))
-}
-
-fn check_position(case_type: &CaseType, case: &Case, action: &Action, command: &Command) -> Result<(), Refusal> {
-    if command.expected_versions.as_ref().is_some_and(|expected| !expected.contains(&case.version)) {
-        return Err(Refusal::StaleVersion(case.version));
-    }
-    if is_possible(case_type, case, action) {
-        return Ok(());
-    }
-    let allowed = case_type
-        .actions
-        .iter()
-        .filter(|(_, other)| has_role(other, &command.actor) && is_possible(case_type, case, other));
-    let allowed = allowed.map(|(name, _)| name.clone()).collect();
-    Err(Refusal::InvalidTransition { action: command.action.clone(), state: case.state.clone(), allowed })
-}
-
-fn four_eyes(case: &Case, action: &Action, actor: &Actor) -> Result<(), Refusal> {
-    let did =
-        |earlier: &&String| case.progress.performed.get(*earlier).is_some_and(|actors| actors.contains(&actor.id));
-    action.not_by.iter().find(did).map_or(Ok(()), |earlier| Err(Refusal::FourEyes(earlier.clone())))
-}
-
-/// Without an input, as for the list of actions, requirements that read it are passed over.
-fn requirements(case_type: &CaseType, case: &Case, action: &Action, extras: Extras, now: Time) -> Result<(), Refusal> {
-    for requirement in &action.require {
-        let is_decidable = extras.input.is_some() || requirement.that.variables().all(|name| name != "input");
-        if is_decidable && !requirement.that.holds(&scope(case_type, case, extras, now)).map_err(Fault::from)? {
-            return Err(Refusal::RequirementFailed(requirement.otherwise.clone()));
+    check_version(case, command)?;
+    let mut draft = Draft::new(case_type, case, origin(command), now);
+    match &command.verb {
+        Verb::Action(_) => {}
+        Verb::Claim => work::claim(&mut draft, command)?,
+        Verb::ClaimFor(action) => work::claim_for(&mut draft, command, action.as_deref())?,
+        Verb::Release => work::release(&mut draft, command)?,
+        Verb::Assign(assignee) => work::assign(&mut draft, command, assignee.clone())?,
+        Verb::CompleteTask(step) => work::complete_task(&mut draft, command, step)?,
+        Verb::Note(text) => work::note(&mut draft, command, text)?,
+        Verb::Upload(document) => documents::upload(&mut draft, command, document)?,
+        Verb::Verify(document) => documents::verify(&mut draft, command, *document)?,
+        Verb::Import(imported) => import::import(&mut draft, command, imported)?,
+        Verb::Operate(intervention, reason) => {
+            draft.entry.reason = Some(reason.clone());
+            if let Intervention::Migrate(plan) = intervention {
+                migration::migrate(&mut draft, plan)?;
+            } else {
+                interventions::intervene(&mut draft, command, intervention)?;
+            }
         }
     }
-    Ok(())
+    Ok(Decision::Commit(draft.into_change()))
 }
 
-fn first_data(case_type: &CaseType, supplied: &Arc<Value>) -> Result<Arc<Value>, Refusal> {
-    let mut errors = case_type.data.read_only_errors(supplied);
-    let data = case_type.data.with_defaults(supplied);
-    errors.extend(case_type.data.callers_errors(&data));
-    if errors.is_empty() { Ok(data) } else { Err(Refusal::InvalidInput(below_data(errors))) }
+pub(super) fn origin(command: &Command) -> Origin {
+    let cause =
+        if matches!(command.verb, Verb::Operate(..) | Verb::Import(_)) { Cause::Operator } else { Cause::Action };
+    Origin::new(cause, command.name(), Some(&command.actor.id), &command.trace)
 }
 
-/// The body of `create` has the data under `data`.
-fn below_data(errors: Vec<FieldError>) -> Vec<FieldError> {
-    errors.into_iter().map(|error| FieldError { pointer: format!("/data{}", error.pointer), ..error }).collect()
+pub(super) fn require_role(command: &Command, roles: &[String]) -> Result<(), Refusal> {
+    if command.actor.has_any(roles) { Ok(()) } else { Err(Refusal::Forbidden(command.name().into())) }
 }
 
-fn check_input(case_type: &CaseType, action: &Action, input: &Value) -> Result<(), Refusal> {
-    let errors = match &action.input {
-        Some(schema) => {
-            // `set: ${input}` must not let through a read-only field that the input's schema never named.
-            let fields = input.as_object().into_iter().flatten();
-            let unnamed: Map<String, Value> = fields
-                .filter(|(name, _)| schema.0.json["properties"].get(name).is_none())
-                .map(|(name, value)| (name.clone(), value.clone()))
-                .collect();
-            let errors = schema.0.errors(input);
-            if errors.is_empty() { case_type.data.read_only_errors(&unnamed.into()) } else { errors }
-        }
-        None if input.as_object().is_some_and(Map::is_empty) => Vec::new(),
-        None => vec![FieldError { pointer: String::new(), detail: "this action takes no input".into() }],
-    };
-    if errors.is_empty() { Ok(()) } else { Err(Refusal::InvalidInput(errors)) }
+pub(super) fn check_version(case: &Case, command: &Command) -> Result<(), Refusal> {
+    let is_stale = command.expected_versions.as_ref().is_some_and(|expected| !expected.contains(&case.version));
+    if is_stale { Err(Refusal::StaleVersion(case.version)) } else { Ok(()) }
+}
+
+pub(super) fn check_not_erased(case: &Case) -> Result<(), Refusal> {
+    if case.progress.erased { Err(Refusal::NotNow("the case has been erased".into())) } else { Ok(()) }
+}
+
+/// `exception` is what the type may allow a closed case all the same.
+pub(super) fn check_open(case_type: &CaseType, case: &Case, exception: Option<AfterClose>) -> Result<(), Refusal> {
+    check_not_erased(case)?;
+    let is_excepted = exception.is_some_and(|exception| case_type.after_close.contains(&exception));
+    if case.closed && !is_excepted { Err(Refusal::NotNow("the case is closed".into())) } else { Ok(()) }
 }

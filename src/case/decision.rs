@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{Case, Event, GateRequest, GateVerdict, MessageId};
-use crate::calendar::Time;
+use super::{Case, Entry, Errand, Event, GateRequest, OperationId};
 use crate::definition::FieldError;
 use crate::expr::ExpressionError;
-use crate::telemetry::Trace;
 
 #[derive(Debug)]
 pub enum Decision {
@@ -26,6 +24,8 @@ pub enum Decision {
     },
     /// A message that leaves the case as it is.
     Dismiss(Disposition),
+    /// A tick or a call's result that has nothing to do, or not yet.
+    Nothing,
     Commit(Box<Change>),
 }
 
@@ -37,8 +37,17 @@ impl From<Refusal> for Decision {
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum Refusal {
-    #[error("this case type has no action `{0}`")]
-    UnknownAction(String),
+    #[error("there is no such {0}")]
+    Unknown(&'static str),
+    #[error("the case is assigned to someone else")]
+    AlreadyAssigned,
+    /// The case is not in a condition for this.
+    #[error("{0}")]
+    NotNow(String),
+    #[error("it is larger than {0}")]
+    TooLarge(bytesize::ByteSize),
+    #[error("{0}")]
+    UnsupportedMedia(String),
     #[error("none of your roles may do `{0}`")]
     Forbidden(String),
     #[error("the case has changed; its version is now {0}")]
@@ -80,12 +89,23 @@ pub enum Fault {
 pub struct Change {
     pub case: Case,
     pub entries: Vec<Entry>,
+    pub requests: Vec<Request>,
+    /// Whether all that was stored about the case before is to go.
+    pub erases: bool,
     /// What became of the message that was the input.
     pub disposition: Option<Disposition>,
     /// Held events that this change applied or gave up on.
     pub released: Vec<(Event, Disposition)>,
     /// The gates whose outage made the action take its `unavailable` outcome.
     pub degraded: Vec<String>,
+}
+
+/// A message or call to send once the change is committed.
+#[derive(Debug, Clone)]
+pub struct Request {
+    pub operation: OperationId,
+    pub errand: Errand,
+    pub data: Value,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -127,6 +147,8 @@ pub enum MessageStatus {
     Ignored,
     Rejected,
     Parked,
+    /// By an operator.
+    Discarded,
 }
 
 impl MessageStatus {
@@ -134,68 +156,4 @@ impl MessageStatus {
     pub fn uses_up_id(self) -> bool {
         !matches!(self, Self::Rejected | Self::Ignored | Self::Duplicate)
     }
-}
-
-/// One line of a case's history.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
-    pub sequence: i64,
-    pub at: Time,
-    /// The case's version after the commit that this entry is part of.
-    pub version: i64,
-    pub origin: Origin,
-    pub from: Option<String>,
-    /// The state entered, if any.
-    pub to: Option<String>,
-    /// The new value of each top-level field that changed; null for one that was removed.
-    #[serde(default, skip_serializing_if = "Map::is_empty")]
-    pub changes: Map<String, Value>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub input: Option<Value>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub gates: Vec<GateVerdict>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub refused: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub remark: Option<String>,
-    /// Kept with the entry, so that they can be sent again as they were.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub facts: Vec<Fact>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Origin {
-    pub cause: Cause,
-    /// The action, the event's type or the timer.
-    pub name: String,
-    /// A caller's id or a peer's source.
-    pub actor: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub causation_id: Option<String>,
-    pub trace: Trace,
-}
-
-impl Origin {
-    pub(super) fn of_event(event: &Event) -> Self {
-        let (actor, causation_id) = (Some(event.source.clone()), Some(event.id.clone()));
-        Self { cause: Cause::Message, name: event.kind.clone(), actor, causation_id, trace: event.trace.clone() }
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Cause {
-    Action,
-    Message,
-    Timer,
-    Operator,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Fact {
-    pub id: MessageId,
-    pub sequence: i64,
-    #[serde(rename = "type")]
-    pub kind: String,
-    pub data: Value,
 }

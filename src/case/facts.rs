@@ -1,10 +1,12 @@
 //! A peer's own fact: applied now, held until it fits, or too late.
 
+use serde_json::Value;
+
 use super::draft::Draft;
-use super::scope::Extras;
-use super::{Case, Concern, Decision, Disposition, Event, MessageStatus, Origin};
+use super::scope::{self, Extras};
+use super::{Concern, Disposition, Event, Fault, MAX_REFERENCE_BYTES, MessageStatus, Origin, is_reference};
 use crate::calendar::Time;
-use crate::definition::{CaseType, EventRule, FieldError, Late};
+use crate::definition::{CaseType, EventRule, FieldError, Late, Outcomes};
 
 pub const MAX_HELD: usize = 100;
 
@@ -29,22 +31,49 @@ pub fn admit<'a>(case_type: &'a CaseType, event: &Event, now: Time) -> Result<&'
     if event.has_expired(now) { Err(Disposition::past_expiry()) } else { Ok(rule) }
 }
 
-pub(super) fn decide(case_type: &CaseType, case: &Case, event: &Event, now: Time) -> Decision {
-    if let Err(disposition) = admit(case_type, event, now) {
-        return Decision::Dismiss(disposition);
+/// The reference by which this rule finds the event's case, if it goes by one.
+pub fn reference_of(rule: &EventRule, event: &Event) -> Result<Option<String>, Disposition> {
+    let rendered = rule
+        .reference
+        .as_ref()
+        .map(|reference| reference.render(&|name| (name == "event").then(|| scope::event(event))));
+    match rendered.transpose().map_err(|error| Disposition::new(MessageStatus::Parked, error))? {
+        None => Ok(None),
+        Some(Value::Number(number)) => Ok(Some(number.to_string())),
+        Some(Value::String(text)) if is_reference(&text) => Ok(Some(text)),
+        Some(_) => {
+            Err(Disposition::rejected(format!("its reference must be text of 1 to {MAX_REFERENCE_BYTES} bytes")))
+        }
     }
-    let mut draft = Draft::new(case_type, case, Origin::of_event(event), now);
-    let disposition = match settle(&mut draft, event) {
+}
+
+/// An error for an event that is none of the case's business.
+pub(super) fn hear(draft: &mut Draft, event: &Event) -> Result<Disposition, Disposition> {
+    if let Some(outcomes) = &admit(draft.case_type, event, draft.now)?.create {
+        return open(draft, outcomes, event).map(|()| Disposition::APPLIED);
+    }
+    Ok(match settle(draft, event) {
         Some(disposition) => disposition,
-        None if case.progress.held.len() >= MAX_HELD => {
-            park(&mut draft, event, format!("the case holds {MAX_HELD} early events already"))
+        None if draft.case.progress.held.len() >= MAX_HELD => {
+            park(draft, event, format!("the case holds {MAX_HELD} early events already"))
         }
         None => {
             draft.case.progress.held.push(event.clone());
-            Disposition::new(MessageStatus::Held, format!("it came early: the case is in `{}`", case.state))
+            Disposition::new(MessageStatus::Held, format!("it came early: the case is in `{}`", draft.case.state))
         }
-    };
-    draft.into_decision(disposition)
+    })
+}
+
+fn open<'a>(draft: &mut Draft<'a>, outcomes: &'a Outcomes, event: &Event) -> Result<(), Disposition> {
+    if !draft.case.is_unopened() {
+        return Err(Disposition::new(MessageStatus::Duplicate, "a case with its reference exists"));
+    }
+    draft.case.data = draft.case_type.data.with_defaults(&draft.case.data);
+    draft.entry.content.changes = draft.case.data.as_object().cloned().unwrap_or_default();
+    draft.take(outcomes, Extras { event: Some(event), ..Extras::default() }).map_err(|fault| match fault {
+        Fault::Misfit(_) => Disposition::rejected(fault),
+        _ => Disposition::new(MessageStatus::Parked, fault),
+    })
 }
 
 /// Settles every held event that no longer has to wait, oldest first. Applying one may free an older one.
@@ -69,7 +98,7 @@ fn settle(draft: &mut Draft, event: &Event) -> Option<Disposition> {
         Ok(rule) => rule,
         Err(disposition) => return Some(disposition),
     };
-    let fits = case_type.fits(&rule.from, &draft.case.state);
+    let fits = case_type.fits(&rule.from, &draft.case.state) && !draft.case.progress.erased;
     if !fits && !draft.case.closed && case_type.can_reach(&draft.case.state, &rule.from) {
         return None;
     }
@@ -87,7 +116,7 @@ fn settle(draft: &mut Draft, event: &Event) -> Option<Disposition> {
 fn late(draft: &mut Draft, event: &Event, rule: &EventRule) -> Disposition {
     let reason = format!("`{}` came too late: the case is in `{}`", event.kind, draft.case.state);
     if rule.late == Late::Ignore {
-        draft.entry.remark = Some(reason.clone());
+        draft.remark(reason.clone());
         draft.end_quiet_entry();
     } else {
         draft.raise(Concern::Message(event.record), reason.clone());

@@ -24,5 +24,27 @@ ids! {
     /// One attempt of a step.
     OperationId,
     /// The record of one delivery to casework.
-    InboxId
+    InboxId,
+    /// Stored bytes: a document, or the input or result of a job.
+    BlobId
+}
+
+pub const MAX_REFERENCE_BYTES: usize = 255;
+
+pub fn is_reference(text: &str) -> bool {
+    (1..=MAX_REFERENCE_BYTES).contains(&text.len()) && !text.contains('\0')
+}
+
+/// casework's own are `PREFIX-1`; imported ones can be anything that is plain in a URL and is not an id.
+pub fn is_number(text: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.');
+    text.len() <= 100
+        && text.bytes().all(is_plain)
+        && text.bytes().any(|byte| byte.is_ascii_digit())
+        && Uuid::try_parse(text).is_err()
+}
+
+/// No number has a `/`, so references and numbers can share one table.
+pub fn reference_name(type_name: &str, reference: &str) -> String {
+    format!("{type_name}/{reference}")
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::InboxId;
+use super::{BlobId, Document, Imported, InboxId, MessageId, Migration, OperationId};
 use crate::calendar::Time;
 use crate::telemetry::Trace;
 
@@ -14,20 +14,58 @@ pub const DEFAULT_TENANT: &str = "default";
 #[derive(Debug, Clone)]
 pub enum Input {
     Command(Command),
-    Event(Box<Event>),
-    /// Time has passed: fire the timers that are due.
-    Tick(Trace),
+    /// With who had it tried again, if someone did.
+    Event(Box<Event>, Option<Box<Retry>>),
+    CallResult(CallResult),
+    Tick(Tick),
 }
 
-#[derive(Debug, Clone, PartialEq)]
+/// Time has passed: fire the timers that are due.
+#[derive(Debug, Clone)]
+pub struct Tick {
+    pub trace: Trace,
+    /// No message from before this time is worth waiting for any longer. A wait for one times out only up to here.
+    pub heard_until: Time,
+}
+
+#[derive(Debug, Clone)]
+pub struct Retry {
+    pub operator: String,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct CallResult {
+    pub operation: OperationId,
+    pub call: MessageId,
+    /// Which try of the call this was.
+    pub tries: u32,
+    pub outcome: CallOutcome,
+    pub trace: Trace,
+}
+
+#[derive(Debug, Clone)]
+pub enum CallOutcome {
+    Accepted(Value),
+    Refused { status: u16, body: Value },
+    TryAgain { reason: String, may_have_arrived: bool, not_before: Option<std::time::Duration> },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Actor {
     pub id: String,
     pub tenant: String,
     pub roles: Vec<String>,
     pub claims: Value,
+    /// An operator under `/v1/ops`, who there sees every case of the tenant.
+    pub is_operating: bool,
 }
 
 impl Actor {
+    pub fn has_any(&self, roles: &[String]) -> bool {
+        roles.iter().any(|role| self.has_role(role))
+    }
+
     pub fn has_role(&self, role: &str) -> bool {
         self.roles.iter().any(|held| held == role)
     }
@@ -36,12 +74,74 @@ impl Actor {
 #[derive(Debug, Clone)]
 pub struct Command {
     pub actor: Arc<Actor>,
-    /// An action's name; `create` for an unopened case.
-    pub action: String,
+    pub verb: Verb,
     pub input: Arc<Value>,
     /// From `If-Match`: the case must have one of these versions.
     pub expected_versions: Option<Vec<i64>>,
     pub trace: Trace,
+}
+
+#[derive(Debug, Clone, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Verb {
+    /// One of the case type's own; `create` for an unopened case.
+    Action(String),
+    Claim,
+    /// Claims only a case on which the caller may do this action, or without one any that is for its state.
+    #[strum(serialize = "claim")]
+    ClaimFor(Option<String>),
+    Release,
+    Assign(Option<String>),
+    CompleteTask(String),
+    Note(String),
+    Upload(Document),
+    Verify(BlobId),
+    Import(Box<Imported>),
+    /// With the operator's reason.
+    Operate(Intervention, String),
+}
+
+#[derive(Debug, Clone, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Intervention {
+    RetryAttempt(OperationId),
+    /// Says how it really ended; the command's input is its result.
+    ResolveAttempt(OperationId, Resolution),
+    RetryTimers,
+    DiscardMessage(InboxId),
+    ClearAttention,
+    /// Puts on the record what was done outside the case, such as a replay.
+    #[strum(serialize = "outbox")]
+    Record(String),
+    /// From the reconciliation.
+    Flag(String),
+    Migrate(Migration),
+    Erase,
+    LegalHold(bool),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, utoipa::ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Resolution {
+    Done,
+    Failed,
+    Undone,
+}
+
+impl Command {
+    pub fn new(actor: &Arc<Actor>, verb: Verb, input: Value, trace: &Trace) -> Self {
+        Self { actor: actor.clone(), verb, input: Arc::new(input), expected_versions: None, trace: trace.clone() }
+    }
+
+    /// As the history has it.
+    pub fn name(&self) -> &str {
+        match &self.verb {
+            Verb::Action(name) | Verb::CompleteTask(name) => name,
+            Verb::Operate(intervention, _) => intervention.into(),
+            other => other.into(),
+        }
+    }
 }
 
 /// A peer's message, out of its envelope.

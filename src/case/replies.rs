@@ -1,107 +1,120 @@
-//! A peer's answer to a step: which attempt it is about, and what that does to the case.
+//! A peer's answer to a step or to its undo: which attempt it is about, and what that does to the case.
 
 use super::draft::Draft;
 use super::facts::park;
 use super::scope::Extras;
-use super::{Attempt, AttemptStatus, Case, Concern, Decision, Disposition, Event, Fault, MessageStatus, Origin};
-use crate::calendar::Time;
-use crate::definition::{CaseType, Reply};
+use super::{Attempt, AttemptStatus, Concern, Disposition, Event, MessageId, MessageStatus};
+use crate::definition::{Reply, Step};
 
-enum Match {
-    Attempt(usize, Reply),
-    /// One so old that the case no longer lists it.
-    Forgotten,
-    Ambiguous(&'static str),
+/// A message that the event could be the answer to.
+struct Question<'a> {
+    attempt: &'a Attempt,
+    message: MessageId,
+    reply: Reply,
+    is_undo: bool,
 }
 
-pub(super) fn decide(case_type: &CaseType, case: &Case, event: &Event, now: Time) -> Decision {
-    let found = match find_attempt(case_type, case, event) {
-        Ok(_) if event.has_expired(now) => return Decision::Dismiss(Disposition::past_expiry()),
-        Ok(found) => found,
-        Err(reason) => return Decision::Dismiss(Disposition::rejected(reason)),
+/// An error for an event that is none of the case's business.
+pub(super) fn hear(draft: &mut Draft, event: &Event) -> Result<Disposition, Disposition> {
+    let (case_type, attempts) = (draft.case_type, draft.case.progress.attempts.clone());
+    let meaning = |step: &Step| {
+        let legs = step.legs().filter(|_| step.peer.as_ref().is_some_and(|peer| event.is_from(peer)));
+        legs.filter_map(|leg| Some((leg.reply(&event.kind)?, leg.is_undo))).next()
     };
-    let mut draft = Draft::new(case_type, case, Origin::of_event(event), now);
-    let disposition = match found {
-        Match::Attempt(index, reply) => answer(&mut draft, index, reply, event),
-        Match::Forgotten => record_late(&mut draft, "it answers an attempt of long ago".into()),
-        Match::Ambiguous(reason) => park(&mut draft, event, reason.into()),
-    };
-    draft.into_decision(disposition)
-}
-
-fn find_attempt(case_type: &CaseType, case: &Case, event: &Event) -> Result<Match, String> {
-    let meaning = |step: &str| case_type.steps.get(step).filter(|step| event.is_from(&step.peer))?.reply(&event.kind);
-    if !case_type.steps.keys().any(|step| meaning(step).is_some()) {
-        return Err("it is not from the peer that the step asks".into());
+    if !case_type.steps.values().any(|step| meaning(step).is_some()) {
+        return Err(Disposition::rejected("it is not from the peer that the step asks"));
     }
-    let attempts = case.progress.attempts.iter().enumerate();
-    let candidates: Vec<(usize, &Attempt, Reply)> =
-        attempts.filter_map(|(index, attempt)| Some((index, attempt, meaning(&attempt.step)?))).collect();
-    let Some((_, oldest, _)) = candidates.first() else {
-        return Err("the case has not started the step that this answers".into());
+    let mut questions = Vec::new();
+    for attempt in &attempts {
+        let Some((reply, is_undo)) = case_type.steps.get(&attempt.step).and_then(meaning) else { continue };
+        let was_asked = !(attempt.is_pending() && attempt.is_queued());
+        let messages = if is_undo {
+            attempt.undo.iter().flat_map(|undo| undo.messages.clone()).collect()
+        } else {
+            Vec::from_iter(was_asked.then_some(attempt.message))
+        };
+        questions.extend(messages.into_iter().map(|message| Question { attempt, message, reply, is_undo }));
+    }
+    let Some(any) = questions.first() else {
+        return Err(Disposition::rejected("the case has not asked what this answers"));
     };
+    if event.has_expired(draft.now) {
+        return Err(Disposition::past_expiry());
+    }
     let cause = event.causation_id.as_deref().map(|id| id.parse().ok());
     let named: Vec<_> =
-        candidates.iter().filter(|(_, attempt, _)| cause.is_none_or(|id| id == Some(attempt.message.0))).collect();
+        questions.iter().filter(|question| cause.is_none_or(|id| id == Some(question.message.0))).collect();
+    let rounds_kept = attempts.iter().filter(|attempt| attempt.step == any.attempt.step).map(|attempt| attempt.round);
+    let has_forgotten = rounds_kept.clone().max() > Some(rounds_kept.count() as u32);
+    let has_effect = any.reply == Reply::Done
+        && !any.is_undo
+        && case_type.steps.get(&any.attempt.step).is_some_and(|step| step.undo.is_some());
     Ok(match named[..] {
-        [&(index, _, reply)] => Match::Attempt(index, reply),
-        [] if oldest.round > 1 => Match::Forgotten,
-        [] => Match::Ambiguous("its `causationid` names no message that this step sent"),
-        _ => Match::Ambiguous("it fits more than one attempt; a `causationid` must say which"),
+        [question] if question.is_undo => answer_undo(draft, question, event),
+        [question] => answer(draft, question, event),
+        [] if has_forgotten && has_effect => {
+            park(draft, event, "it reports an effect of an attempt of long ago, which may need undoing".into())
+        }
+        [] if has_forgotten => record_late(draft, "it answers an attempt of long ago".into()),
+        [] => park(draft, event, "its `causationid` names no message that this step sent".into()),
+        _ => park(draft, event, "it fits more than one attempt; a `causationid` must say which".into()),
     })
 }
 
-fn answer(draft: &mut Draft, index: usize, reply: Reply, event: &Event) -> Disposition {
-    let Some(Attempt { step, status, operation, .. }) = draft.case.progress.attempts.get(index).cloned() else {
-        return Disposition::rejected("its attempt is gone");
-    };
-    match (status, reply) {
-        (AttemptStatus::Pending, Reply::Error) => {
-            draft.raise(Concern::Attempt(operation), format!("the peer reported an error for the step `{step}`"));
-            Disposition::APPLIED
-        }
-        (AttemptStatus::Pending, _) => match draft.all_or_nothing(|draft| end_attempt(draft, index, reply, event)) {
-            Ok(()) => Disposition::APPLIED,
-            Err(fault) => park(draft, event, fault.to_string()),
-        },
-        (AttemptStatus::Done, Reply::Failed) | (AttemptStatus::Failed, Reply::Done) => {
-            let reason = format!("`{}` contradicts the peer's earlier answer to the step `{step}`", event.kind);
-            draft.raise(Concern::Message(event.record), reason.clone());
-            Disposition::new(MessageStatus::Late, reason)
-        }
-        (AttemptStatus::Done | AttemptStatus::Failed, _) => {
-            record_late(draft, format!("the step `{step}` was answered already"))
-        }
-        (AttemptStatus::Abandoned, _) => {
-            record_late(draft, format!("the case no longer waits for this attempt of `{step}`"))
-        }
+fn answer(draft: &mut Draft, &Question { attempt, reply, .. }: &Question, event: &Event) -> Disposition {
+    let (step, operation, extras) =
+        (&attempt.step, attempt.operation, Extras { event: Some(event), ..Extras::default() });
+    if attempt.is_pending() {
+        let ended = draft.all_or_nothing(|draft| match reply {
+            Reply::Done => draft.succeed(operation, event.data.clone(), extras),
+            Reply::Failed => draft.fail(operation, event.data.clone(), false, extras),
+            Reply::Error => {
+                draft.raise(Concern::Attempt(operation), format!("the peer reported an error for the step `{step}`"));
+                Ok(())
+            }
+        });
+        return ended.map_or_else(|fault| park(draft, event, fault.to_string()), |()| Disposition::APPLIED);
     }
+    if attempt.unanswered || attempt.status == AttemptStatus::Abandoned {
+        let reason = format!("the case no longer waits for this attempt of `{step}`");
+        if reply == Reply::Done && draft.step_of(operation).is_some_and(|step| !step.is_reaction()) {
+            draft.succeed_late(operation, event.data.clone());
+            return Disposition::new(MessageStatus::Late, reason);
+        }
+        return record_late(draft, reason);
+    }
+    // Only a success is ever undone by an outcome, and only a failure gets stuck without an undo.
+    let succeeded = attempt.status == AttemptStatus::Done || attempt.undo.is_some();
+    further_reply(draft, event, reply == if succeeded { Reply::Failed } else { Reply::Done }, step)
 }
 
-fn end_attempt(draft: &mut Draft, index: usize, reply: Reply, event: &Event) -> Result<(), Fault> {
-    if let Some(attempt) = draft.case.progress.attempts.get_mut(index) {
-        attempt.status = if reply == Reply::Done { AttemptStatus::Done } else { AttemptStatus::Failed };
-        attempt.result = event.data.clone();
-        let operation = attempt.operation;
-        draft.drop_concern(&Concern::Attempt(operation));
+fn answer_undo(draft: &mut Draft, &Question { attempt, message, reply, .. }: &Question, event: &Event) -> Disposition {
+    let is_latest = attempt.undo.as_ref().and_then(|undo| undo.messages.last()) == Some(&message);
+    if attempt.errand.as_ref().is_none_or(|errand| errand.id != message) {
+        let opposite = if attempt.status == AttemptStatus::Undone { Reply::Failed } else { Reply::Done };
+        return further_reply(draft, event, is_latest && !attempt.is_queued() && reply == opposite, &attempt.step);
     }
-    if reply == Reply::Failed {
-        // The first failure ends the wait, also if its outcome stays in the state.
-        draft.abandon_awaited();
+    match reply {
+        Reply::Error => draft.raise(
+            Concern::Attempt(attempt.operation),
+            format!("the peer reported an error for the undo of `{}`", attempt.step),
+        ),
+        _ => draft.end_undo(attempt.operation, reply == Reply::Done),
     }
-    let outcomes = draft.state().and_then(|state| match reply {
-        Reply::Done => state.done.as_ref().filter(|_| draft.case.is_completed()),
-        _ => state.failed.as_ref(),
-    });
-    match outcomes {
-        Some(outcomes) => draft.take(outcomes, Extras { event: Some(event), ..Extras::default() })?,
-        None => draft.end_entry(),
+    Disposition::APPLIED
+}
+
+fn further_reply(draft: &mut Draft, event: &Event, contradicts: bool, step: &str) -> Disposition {
+    if !contradicts {
+        return record_late(draft, format!("what it answers about the step `{step}` is settled or superseded"));
     }
-    Ok(())
+    let reason = format!("`{}` contradicts the earlier answer about the step `{step}`", event.kind);
+    draft.raise(Concern::Message(event.record), reason.clone());
+    Disposition::new(MessageStatus::Late, reason)
 }
 
 fn record_late(draft: &mut Draft, reason: String) -> Disposition {
-    draft.entry.remark = Some(format!("late: {reason}"));
+    draft.remark(format!("late: {reason}"));
     draft.end_quiet_entry();
     Disposition::new(MessageStatus::Late, reason)
 }

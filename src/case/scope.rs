@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Actor, Case, Event};
+use super::{Actor, Case, Clock, Document, Event};
 use crate::calendar::Time;
 use crate::definition::CaseType;
 use crate::expr::Binding;
@@ -15,6 +15,7 @@ pub struct Extras<'a> {
     pub event: Option<&'a Event>,
     pub gates: Option<&'a Value>,
     pub response: Option<&'a Value>,
+    pub operation: Option<&'a Value>,
 }
 
 pub fn scope<'a>(
@@ -27,6 +28,9 @@ pub fn scope<'a>(
         "data" => Some(case.data.as_ref().into()),
         "case" => Some(header(case)),
         "steps" => Some(steps(case_type, case)),
+        "deadlines" => Some(deadlines(case_type, case)),
+        "documents" => Some(Binding::of(case.progress.documents.iter().map(document).collect::<Value>())),
+        "operation" => extras.operation.map(Binding::from),
         "now" => Some(Binding::Time(now)),
         "actor" => extras.actor.map(actor),
         "input" => extras.input.map(Binding::from),
@@ -66,7 +70,25 @@ fn steps<'a>(case_type: &'a CaseType, case: &'a Case) -> Binding<'a> {
     Binding::Fields(case_type.steps.keys().map(step).collect())
 }
 
-fn actor(actor: &Actor) -> Binding<'_> {
+fn deadlines<'a>(case_type: &'a CaseType, case: &'a Case) -> Binding<'a> {
+    let deadline = |name: &'a String| {
+        let clock = case.progress.clocks.get(name);
+        let fields = vec![
+            ("status", Binding::of(json!(clock.map(|clock| clock.status)))),
+            ("dueAt", clock.and_then(Clock::due).map_or(Binding::of(Value::Null), Binding::Time)),
+            ("extensions", Binding::of(clock.map_or(0, |clock| clock.extensions.len()))),
+        ];
+        (name.as_str(), Binding::Fields(fields))
+    };
+    Binding::Fields(case_type.deadlines.keys().map(deadline).collect())
+}
+
+fn document(document: &Document) -> Value {
+    let Document { id, kind, name, media, size, uploaded_by, verification, .. } = document;
+    json!({"id": id, "kind": kind, "name": name, "media": media, "size": size, "uploadedBy": uploaded_by, "verified": verification.is_some()})
+}
+
+pub(super) fn actor(actor: &Actor) -> Binding<'_> {
     Binding::Fields(vec![
         ("id", Binding::of(actor.id.clone())),
         ("roles", Binding::of(actor.roles.clone())),
@@ -74,7 +96,7 @@ fn actor(actor: &Actor) -> Binding<'_> {
     ])
 }
 
-fn event(event: &Event) -> Binding<'_> {
+pub(super) fn event(event: &Event) -> Binding<'_> {
     Binding::Fields(vec![
         ("id", Binding::of(event.id.clone())),
         ("source", Binding::of(event.source.clone())),

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use utoipa::ToSchema;
 
-use super::{CaseId, Event, InboxId, MessageId, OperationId};
+use super::{Attempt, CaseId, Clock, Document, Event, InboxId, MessageId, OperationId};
 use crate::calendar::Time;
 use crate::definition::CaseType;
 
@@ -54,31 +53,22 @@ pub struct Progress {
     pub held: Vec<Event>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub attention: Vec<Attention>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Attempt {
-    pub step: String,
-    /// 1 for the step's first attempt on this case.
-    pub round: u32,
-    pub operation: OperationId,
-    /// What a reply names as its cause.
-    pub message: MessageId,
-    pub status: AttemptStatus,
-    /// Whether the state that the case is in now started it.
-    pub awaited: bool,
-    pub started_at: Time,
-    #[serde(default, skip_serializing_if = "Value::is_null")]
-    pub result: Value,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum AttemptStatus {
-    Pending,
-    Done,
-    Failed,
-    Abandoned,
+    /// The timers that have fired since the state was entered. A migration does not arm them again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fired: Vec<TimerKind>,
+    /// By deadline.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub clocks: BTreeMap<String, Clock>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub documents: Vec<Document>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub erase_at: Option<Time>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub legal_hold: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub erased: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub imported: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -87,11 +77,24 @@ pub struct Timer {
     pub due: Time,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum TimerKind {
-    /// Of the current state.
     Timeout,
+    /// The first, second... of the state's reminders.
+    Remind(u32),
+    #[strum(to_string = "deadline.{0}.warning")]
+    Warning(String),
+    #[strum(to_string = "deadline.{0}.expired")]
+    Expiry(String),
+}
+
+impl TimerKind {
+    /// Whether it ends when the case leaves its state.
+    pub fn is_of_state(&self) -> bool {
+        matches!(self, Self::Timeout | Self::Remind(_))
+    }
 }
 
 /// A reason for a person to look at the case.
@@ -108,6 +111,10 @@ pub enum Concern {
     Message(InboxId),
     Attempt(OperationId),
     Timer(TimerKind),
+    /// A step that nothing waited for has failed.
+    Step(String),
+    /// What is stored does not add up.
+    Audit,
 }
 
 impl Case {
@@ -137,16 +144,41 @@ impl Case {
         self.revision == 0
     }
 
-    /// False while it waits for a peer.
+    /// False while it waits for a peer's step or for an undo.
     pub fn is_completed(&self) -> bool {
-        !self.progress.attempts.iter().any(|attempt| attempt.awaited && attempt.status == AttemptStatus::Pending)
+        let waits = |attempt: &Attempt| {
+            attempt.is_being_undone() || (attempt.awaited && attempt.is_pending() && attempt.task.is_none())
+        };
+        !self.progress.attempts.iter().any(waits)
     }
 
     pub fn awaits_answer_to(&self, message: MessageId) -> bool {
-        self.progress
+        self.progress.attempts.iter().any(|attempt| {
+            (attempt.message == message && attempt.is_pending())
+                || attempt.errand.as_ref().is_some_and(|errand| errand.id == message)
+        })
+    }
+
+    pub fn attempt(&self, operation: OperationId) -> Option<&Attempt> {
+        self.progress.attempts.iter().find(|attempt| attempt.operation == operation)
+    }
+
+    /// The earliest of its running deadlines and open tasks.
+    pub fn due_at(&self) -> Option<Time> {
+        let tasks = self
+            .progress
             .attempts
             .iter()
-            .any(|attempt| attempt.message == message && attempt.status == AttemptStatus::Pending)
+            .filter(|attempt| attempt.is_pending())
+            .filter_map(|attempt| attempt.task.as_ref()?.due);
+        self.progress.clocks.values().filter_map(Clock::presses_at).chain(tasks).min()
+    }
+
+    /// Erasure waits for unsettled attempts, and for the end of a legal hold.
+    pub fn erases_at(&self) -> Option<Time> {
+        self.progress
+            .erase_at
+            .filter(|_| !self.progress.legal_hold && self.progress.attempts.iter().all(Attempt::is_settled))
     }
 
     pub fn needs_attention(&self) -> bool {
@@ -154,7 +186,8 @@ impl Case {
     }
 
     pub fn wakes_at(&self) -> Option<Time> {
-        self.progress.timers.iter().map(|timer| timer.due).min()
+        let errands = self.progress.attempts.iter().filter_map(Attempt::wakes_at);
+        self.progress.timers.iter().map(|timer| timer.due).chain(errands).chain(self.erases_at()).min()
     }
 
     /// The latest attempt of each step that has had one.

@@ -2,16 +2,20 @@
 
 mod demo;
 mod dev;
+mod import;
 mod serve;
 mod token;
+mod verify;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
 
+use crate::auth::Secret;
 use crate::config::{Config, Mistakes};
 use crate::definition::{Definition, load_folder};
+use crate::dev::{Folder, data_folder};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
 
@@ -23,6 +27,8 @@ enum Command {
     Dev(dev::Dev),
     Demo(demo::Demo),
     Token(token::Token),
+    Import(import::Import),
+    Verify(verify::Verify),
 }
 
 #[derive(Args)]
@@ -32,7 +38,21 @@ struct Project {
     config: PathBuf,
 }
 
+/// Not an argument: those show in the list of processes.
+fn required(name: &str) -> anyhow::Result<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty()).ok_or_else(|| anyhow::anyhow!("{name} is not set"))
+}
+
 impl Project {
+    /// CASEWORK_JWT_SECRET, or else the secret of `casework dev`.
+    fn secret(&self) -> anyhow::Result<Secret> {
+        let of_dev = |_| std::fs::read_to_string(data_folder(&self.config).join(Folder::TOKEN_SECRET));
+        let text = required("CASEWORK_JWT_SECRET")
+            .or_else(of_dev)
+            .map_err(|_| anyhow::anyhow!("CASEWORK_JWT_SECRET is not set, and `casework dev` has not run here"))?;
+        Secret::new(text, &if self.config.exists() { Config::load(&self.config)?.auth } else { Default::default() })
+    }
+
     fn load(&self) -> Result<(Config, Vec<Definition>), Mistakes> {
         let config = Config::load(&self.config)?;
         load_folder(&config).map(|definitions| (config, definitions))
@@ -44,6 +64,8 @@ pub fn run() -> ExitCode {
         Command::Serve(command) => block_on(command.run()),
         Command::Dev(command) => block_on(command.run()),
         Command::Demo(command) => block_on(command.run()),
+        Command::Import(command) => block_on(command.run()),
+        Command::Verify(command) => block_on(command.run()),
         Command::Token(command) => command.run(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

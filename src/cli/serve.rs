@@ -1,8 +1,6 @@
 use std::net::SocketAddr;
 
-use anyhow::Context;
-
-use super::{DEFAULT_LISTEN, Project};
+use super::{DEFAULT_LISTEN, Project, required};
 use crate::app::{App, Settings, stop_signal};
 use crate::auth::Secret;
 use crate::telemetry;
@@ -20,13 +18,6 @@ pub struct Serve {
 impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
         let (config, definitions) = self.project.load()?;
-        // Not arguments: those show in the list of processes.
-        let required = |name: &str| {
-            std::env::var(name)
-                .ok()
-                .filter(|value| !value.is_empty())
-                .with_context(|| format!("{name} is not set; `casework dev` runs without it"))
-        };
         let settings = Settings {
             secret: required("CASEWORK_JWT_SECRET").ok().map(|text| Secret::new(text, &config.auth)).transpose()?,
             database_url: required("DATABASE_URL")?,

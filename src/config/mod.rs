@@ -1,6 +1,7 @@
 //! `casework.yaml`, and the reading of YAML that the case types share with it.
 
 mod auth;
+mod broker;
 mod limits;
 mod mistake;
 mod peer;
@@ -12,7 +13,9 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
+use crate::calendar::Calendar;
 pub use auth::{Auth, is_trustworthy};
+pub use broker::{Attribute, Broker, ExchangeKind, Subscription};
 pub use limits::{Limits, RateLimit};
 pub use mistake::{Mistake, Mistakes, suggestion};
 pub use peer::{Breaker, OAuth2, Peer};
@@ -26,19 +29,13 @@ pub struct Config {
     pub case_types: PathBuf,
     #[serde(deserialize_with = "entries_or_default")]
     pub peers: IndexMap<String, Peer>,
+    #[serde(deserialize_with = "entries_or_default")]
+    pub calendars: IndexMap<String, Calendar>,
+    pub subscriptions: Vec<Subscription>,
     pub broker: Broker,
     pub auth: Auth,
     pub cors: Cors,
     pub limits: Limits,
-}
-
-#[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Broker {
-    /// Starts the name of every exchange and queue.
-    pub prefix: String,
-    /// An authority to trust for `amqps`, beside the system's.
-    pub ca_file: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -53,17 +50,13 @@ impl Default for Config {
         Self {
             case_types: "case-types".into(),
             peers: IndexMap::new(),
+            calendars: IndexMap::new(),
+            subscriptions: Vec::new(),
             broker: Broker::default(),
             auth: Auth::default(),
             cors: Cors::default(),
             limits: Limits::default(),
         }
-    }
-}
-
-impl Default for Broker {
-    fn default() -> Self {
-        Self { prefix: "casework".into(), ca_file: None }
     }
 }
 
@@ -117,6 +110,19 @@ impl Config {
                 is_origin,
                 &["cors", "origins", &index.to_string()],
                 "write an origin as browsers do: `https://app.example.org`, with no path",
+            );
+        }
+        for (index, subscription) in self.subscriptions.iter().enumerate() {
+            let at = |key| ["subscriptions".to_owned(), index.to_string(), String::from(key)];
+            if let Some((key, message)) = subscription.mistake() {
+                require(false, &at(key).each_ref().map(String::as_str), message);
+            }
+            let is_only =
+                self.subscriptions.iter().filter(|other| other.exchange == subscription.exchange).count() == 1;
+            require(
+                is_only,
+                &at("exchange").each_ref().map(String::as_str),
+                "one subscription for each exchange; it can have several `keys`",
             );
         }
         for (name, peer) in &self.peers {

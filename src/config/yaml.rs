@@ -9,33 +9,6 @@ use serde_saphyr::{Error, Location, MessageFormatter, Spanned, UserMessageFormat
 
 use super::mistake::{Mistake, Mistakes, Place, suggestion};
 
-/// Keys of the format that have no implementation, and so may not pass for misspellings.
-const UNSUPPORTED: &[&str] = &[
-    "after_close",
-    "assign",
-    "calendar",
-    "calendars",
-    "create",
-    "deadlines",
-    "documents",
-    "extend",
-    "give_up",
-    "post",
-    "reference",
-    "remind",
-    "request",
-    "resend",
-    "retain",
-    "search",
-    "since",
-    "start",
-    "status",
-    "subscriptions",
-    "task",
-    "undo",
-    "work",
-];
-
 pub struct YamlFile {
     pub name: String,
     pub text: String,
@@ -99,9 +72,6 @@ where
 
 fn explain(error: &Error) -> (String, Option<String>) {
     match error {
-        Error::SerdeUnknownField { field, .. } if UNSUPPORTED.contains(&field.as_str()) => {
-            (format!("this version of casework does not support `{field}` here"), None)
-        }
         Error::SerdeUnknownField { field, expected, .. } => {
             (format!("unknown key `{field}`"), Some(suggestion(field, expected.iter().copied())))
         }

@@ -6,7 +6,7 @@ use super::{Action, CaseType, FromStates, PREVIOUS};
 
 impl CaseType {
     /// Whether a case in `state` can, by any number of moves, be in one of the `wanted` states.
-    pub fn can_reach(&self, state: &str, wanted: &FromStates) -> bool {
+    pub fn can_reach(&self, state: &str, wanted: &Option<FromStates>) -> bool {
         reachable([state], |state| self.successors(state)).iter().any(|state| self.fits(wanted, state))
     }
 
@@ -31,12 +31,17 @@ impl CaseType {
     }
 
     fn written_targets(&self, state: &str) -> Vec<&str> {
-        let actions =
-            self.actions.values().filter(|action| action.from.as_ref().is_some_and(|from| self.fits(from, state)));
+        let actions = self.actions.values().filter(|action| self.fits(&action.from, state));
         let events = self.events.values().filter(|event| self.fits(&event.from, state));
         (self.states.get(state).into_iter().flat_map(|state| state.exits().map(|(_, outcomes)| outcomes)))
             .chain(actions.flat_map(Action::outcomes))
             .chain(events.map(|event| &event.then))
+            .chain(
+                self.deadlines
+                    .values()
+                    .filter(|deadline| deadline.runs_in.iter().any(|each| each == state))
+                    .flat_map(|deadline| &deadline.expired),
+            )
             .flat_map(|outcomes| outcomes.targets())
             .collect()
     }

@@ -14,7 +14,7 @@ pub struct Definition {
 
 impl Definition {
     pub fn from_file(file: YamlFile, config: &Config) -> Result<Self, Mistakes> {
-        let case_type: CaseType = file.parse()?;
+        let case_type = CaseType::read(&file, config)?;
         file.report(validate::findings(&case_type, config))?;
         Ok(Self { case_type: Arc::new(case_type), file })
     }
@@ -38,17 +38,34 @@ pub fn load_folder(config: &Config) -> Result<Vec<Definition>, Mistakes> {
     for path in paths {
         match YamlFile::read(&path).map_err(Mistakes::from).and_then(|file| Definition::from_file(file, config)) {
             Ok(definition) => {
-                let name = &definition.case_type.name;
-                if let Some(first) = definitions.iter().find(|other| other.case_type.name == *name) {
-                    mistakes
-                        .push(Mistake::in_file(path.display(), format!("{} defines `{name}` too", first.file.name)));
-                }
+                let clashes = definitions
+                    .iter()
+                    .filter_map(|other| Some((other, clash(&definition.case_type, &other.case_type)?)));
+                mistakes.extend(
+                    clashes.map(|(other, what)| {
+                        Mistake::in_file(path.display(), format!("{} {what} too", other.file.name))
+                    }),
+                );
                 definitions.push(definition);
             }
             Err(more) => mistakes.extend(more.0),
         }
     }
     if mistakes.is_empty() { Ok(definitions) } else { Err(Mistakes(mistakes)) }
+}
+
+/// A message affects one case, so an event that does not name its case by `subject` can belong to one type only.
+fn clash(ours: &CaseType, theirs: &CaseType) -> Option<String> {
+    if ours.name == theirs.name {
+        return Some(format!("defines `{}`", ours.name));
+    }
+    let exclusive = |a: &CaseType, b: &CaseType| {
+        let mut own_way = a.events.iter().filter(|(_, rule)| rule.reference.is_some() || rule.create.is_some());
+        own_way.find(|(kind, _)| b.heard_event_types().any(|heard| heard == *kind)).map(|(kind, _)| kind.clone())
+    };
+    exclusive(ours, theirs)
+        .or_else(|| exclusive(theirs, ours))
+        .map(|kind| format!("listens for `{kind}`, which has `create` or `reference`,"))
 }
 
 fn yaml_files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {

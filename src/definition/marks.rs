@@ -65,6 +65,10 @@ impl<'a> Position<'a> {
             .fold(self, |position, step| position.child(&step.replace("~1", "/").replace("~0", "~")))
     }
 
+    pub fn keyword(self, name: &str) -> impl Iterator<Item = &'a Value> {
+        self.schemas.into_iter().filter_map(move |schema| schema.get(name))
+    }
+
     pub fn is_marked(&self, mark: &str) -> bool {
         self.schemas.iter().any(|schema| schema[mark] == true)
     }

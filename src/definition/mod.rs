@@ -1,22 +1,29 @@
 //! Case types: what one file says, checked against the configuration.
 
+mod access;
 mod graph;
 mod load;
 mod marks;
 mod outcome;
 mod schema;
 mod sections;
+mod step;
 mod validate;
+
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
 
+pub use access::{Access, Grant};
 pub use load::{Definition, load_folder};
 pub use outcome::{Outcome, Outcomes, PREVIOUS};
 pub use schema::{DataSchema, FieldError, InputSchema, Schema};
 pub use sections::*;
+pub use step::{Leg, Reply, Step, Task, Undo};
 
-use crate::config::entries_or_default;
+use crate::calendar::{Calendar, Span};
+use crate::config::{Config, Mistake, YamlFile, entries_or_default};
 use crate::expr::Template;
 
 /// The name under which `not_by` and the history know the action that opens a case.
@@ -33,7 +40,21 @@ pub struct CaseType {
     #[serde(default)]
     pub data: DataSchema,
     pub publish: Option<Template>,
-    pub access: Access,
+    /// That of the type's newest version, once the engine has it.
+    pub access: Arc<Access>,
+    #[serde(default)]
+    pub search: Vec<String>,
+    #[serde(rename = "calendar")]
+    calendar_name: Option<String>,
+    #[serde(skip)]
+    pub calendar: Calendar,
+    #[serde(default)]
+    pub deadlines: IndexMap<String, Deadline>,
+    #[serde(default)]
+    pub documents: IndexMap<String, DocumentKind>,
+    #[serde(default)]
+    pub after_close: Vec<AfterClose>,
+    pub retain: Option<Span>,
     pub create: Option<Action>,
     #[serde(deserialize_with = "entries_or_default")]
     pub states: IndexMap<String, State>,
@@ -50,6 +71,23 @@ pub struct CaseType {
 }
 
 impl CaseType {
+    /// Without the checks between sections, which a stored version has passed before.
+    pub fn read(file: &YamlFile, config: &Config) -> Result<Self, Mistake> {
+        let mut case_type: Self = file.parse()?;
+        case_type.calendar =
+            case_type.calendar_name.as_ref().and_then(|name| config.calendars.get(name)).cloned().unwrap_or_default();
+        for step in case_type.steps.values_mut() {
+            let peer = step.peer.as_ref().and_then(|name| config.peers.get(name));
+            step.call_time = peer.map(|peer| peer.deadline.0).unwrap_or_default();
+        }
+        Ok(case_type)
+    }
+
+    /// A calendar that it names and the configuration lacks.
+    pub fn missing_calendar(&self, config: &Config) -> Option<&str> {
+        self.calendar_name.as_deref().filter(|name| !config.calendars.contains_key(*name))
+    }
+
     pub fn prefix(&self) -> String {
         self.prefix.clone().unwrap_or_else(|| self.name.to_uppercase())
     }
@@ -59,20 +97,21 @@ impl CaseType {
     }
 
     /// Whether something that may happen `from` these states may happen in this one.
-    pub fn fits(&self, from: &FromStates, state: &str) -> bool {
+    pub fn fits(&self, from: &Option<FromStates>, state: &str) -> bool {
         match from {
-            FromStates::Any => !self.is_final(state),
-            FromStates::Named(states) => states.iter().any(|named| named == state),
+            Some(FromStates::Any) => !self.is_final(state),
+            named => FromStates::name(named, state),
         }
     }
 
     pub fn is_reply(&self, event_type: &str) -> bool {
-        self.steps.values().any(|step| step.reply(event_type).is_some())
+        self.steps.values().flat_map(Step::legs).any(|leg| leg.reply(event_type).is_some())
     }
 
     /// The types of the peers' facts and replies that it listens for.
     pub fn heard_event_types(&self) -> impl Iterator<Item = &str> {
-        let replies = self.steps.values().flat_map(|step| step.replies().map(|(_, event_type, _)| event_type));
+        let replies =
+            self.steps.values().flat_map(Step::legs).flat_map(|leg| leg.replies().map(|(_, event_type, _)| event_type));
         self.events.keys().map(String::as_str).chain(replies)
     }
 
@@ -80,7 +119,8 @@ impl CaseType {
     pub fn outcomes(&self) -> impl Iterator<Item = &Outcomes> {
         (self.create.iter().chain(self.actions.values()).flat_map(Action::outcomes))
             .chain(self.states.values().flat_map(|state| state.exits().map(|(_, outcomes)| outcomes)))
-            .chain(self.events.values().map(|event| &event.then))
+            .chain(self.events.values().flat_map(|event| event.create.iter().chain([&event.then])))
+            .chain(self.deadlines.values().flat_map(|deadline| &deadline.expired))
     }
 
     pub fn fact_type(&self, suffix: &str) -> String {

@@ -15,13 +15,28 @@ pub struct Outcome {
     #[serde(rename = "if")]
     pub condition: Option<Expression>,
     pub set: Option<Template>,
+    #[serde(deserialize_with = "even_if_null")]
+    pub assign: Option<Template>,
+    /// By deadline.
+    pub extend: IndexMap<String, Template>,
     pub emit: IndexMap<String, Template>,
+    pub undo: Vec<String>,
+    pub start: Vec<String>,
     pub to: Option<String>,
+}
+
+/// `assign: null` says something, and so is not the same as leaving it out.
+pub(super) fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Template>, D::Error> {
+    Template::deserialize(deserializer).map(Some)
 }
 
 impl Outcome {
     pub fn is_empty(&self) -> bool {
-        self.set.is_none() && self.emit.is_empty() && self.to.is_none()
+        self.templates().next().is_none() && self.undo.is_empty() && self.start.is_empty() && self.to.is_none()
+    }
+
+    fn templates(&self) -> impl Iterator<Item = &Template> {
+        self.set.iter().chain(&self.assign).chain(self.extend.values()).chain(self.emit.values())
     }
 }
 
@@ -31,9 +46,7 @@ pub struct Outcomes(pub Vec<Outcome>);
 
 impl Outcomes {
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
-        self.0.iter().flat_map(|outcome| {
-            outcome.set.iter().chain(outcome.emit.values()).flat_map(Template::expressions).chain(&outcome.condition)
-        })
+        self.0.iter().flat_map(|outcome| outcome.templates().flat_map(Template::expressions).chain(&outcome.condition))
     }
 
     pub fn targets(&self) -> impl Iterator<Item = &str> {
@@ -85,12 +98,20 @@ macro_rules! section_with_outcome {
                     $($(#[serde($($serde)*)])? $field: $type,)*
                     then: Option<Outcomes>,
                     set: Option<Template>,
+                    #[serde(default, deserialize_with = "super::outcome::even_if_null")]
+                    assign: Option<Template>,
+                    #[serde(default)]
+                    extend: IndexMap<String, Template>,
                     #[serde(default)]
                     emit: IndexMap<String, Template>,
+                    #[serde(default)]
+                    undo: Vec<String>,
+                    #[serde(default)]
+                    start: Vec<String>,
                     to: Option<String>,
                 }
-                let Written { $($field,)* then, set, emit, to } = Written::deserialize(deserializer)?;
-                let beside = Outcome { condition: None, set, emit, to };
+                let Written { $($field,)* then, set, assign, extend, emit, undo, start, to } = Written::deserialize(deserializer)?;
+                let beside = Outcome { condition: None, set, assign, extend, emit, undo, start, to };
                 if then.is_some() && !beside.is_empty() {
                     return Err(serde::de::Error::custom("with `then`, every key of an outcome belongs in its list"));
                 }

@@ -148,6 +148,32 @@ impl DataSchema {
         errors
     }
 
+    pub fn is_internal(&self, field: &str) -> bool {
+        self.has_internal && self.root().at(&pointer("", field)).is_marked(INTERNAL)
+    }
+
+    /// The top-level properties that it declares.
+    pub fn fields(&self) -> Vec<&str> {
+        self.root()
+            .keyword("properties")
+            .filter_map(Value::as_object)
+            .flat_map(|fields| fields.keys().map(String::as_str))
+            .collect()
+    }
+
+    /// A keyword of a top-level field, such as its `title`.
+    pub fn about(&self, field: &str, keyword: &str) -> Option<&Value> {
+        self.root().at(&pointer("", field)).keyword(keyword).next()
+    }
+
+    /// Whether the field's `type` is, or includes, one of these.
+    pub fn has_type(&self, field: &str, types: &[&str]) -> bool {
+        let declared = self
+            .about(field, "type")
+            .map_or(&[][..], |given| given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice));
+        declared.iter().any(|declared| types.iter().any(|wanted| declared == wanted))
+    }
+
     pub fn has_internal(&self) -> bool {
         self.has_internal
     }

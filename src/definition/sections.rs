@@ -6,31 +6,8 @@ use serde_json::Value;
 
 use super::outcome::section_with_outcome;
 use super::{InputSchema, Outcome, Outcomes, Schema};
-use crate::calendar::Exact;
+use crate::calendar::{Exact, Span};
 use crate::expr::{Expression, Template, UrlTemplate};
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Access {
-    pub all: Vec<Role>,
-    pub own: Vec<Role>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(try_from = "Value")]
-pub struct Role(pub String);
-
-impl TryFrom<Value> for Role {
-    type Error = &'static str;
-
-    fn try_from(value: Value) -> Result<Self, Self::Error> {
-        match value {
-            Value::String(role) => Ok(Self(role)),
-            Value::Object(_) => Err("this version of casework does not support access by `where`"),
-            _ => Err("expected the name of a role"),
-        }
-    }
-}
 
 section_with_outcome! {
     /// What a caller may do. `create` is one too, without `from` and `input`.
@@ -77,6 +54,13 @@ pub enum FromStates {
     Named(Vec<String>),
 }
 
+impl FromStates {
+    /// Whether `from` singles this state out, which `any` does not.
+    pub fn name(from: &Option<Self>, state: &str) -> bool {
+        matches!(from, Some(Self::Named(states)) if states.iter().any(|named| named == state))
+    }
+}
+
 impl TryFrom<Value> for FromStates {
     type Error = &'static str;
 
@@ -101,6 +85,7 @@ pub struct State {
     pub done: Option<Outcomes>,
     pub failed: Option<Outcomes>,
     pub timeout: Option<Timeout>,
+    pub remind: Option<Remind>,
 }
 
 impl State {
@@ -112,6 +97,7 @@ impl State {
             ("done", self.done.as_ref()),
             ("failed", self.failed.as_ref()),
             ("timeout", timeout),
+            ("remind", self.remind.as_ref().map(|remind| &remind.then)),
         ]
         .into_iter()
         .filter_map(|(key, outcomes)| Some((key, outcomes?)))
@@ -120,15 +106,30 @@ impl State {
 
 section_with_outcome! {
     pub struct Timeout {
-        pub after: Exact,
+        pub after: Span,
+        pub since: Option<Template>,
     }
+}
+
+section_with_outcome! {
+    pub struct Remind {
+        pub every: Span,
+        #[serde(default = "once")]
+        pub times: u32,
+    }
+}
+
+fn once() -> u32 {
+    1
 }
 
 section_with_outcome! {
     /// What a peer's fact does to a case.
     pub struct EventRule {
         pub peer: String,
-        pub from: FromStates,
+        pub from: Option<FromStates>,
+        pub reference: Option<Template>,
+        pub create: Option<Outcomes>,
         pub schema: Option<Schema>,
         #[serde(default)]
         pub late: Late,
@@ -141,43 +142,6 @@ pub enum Late {
     #[default]
     Attention,
     Ignore,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Step {
-    pub title: Option<String>,
-    pub peer: String,
-    #[serde(rename = "if")]
-    pub condition: Option<Expression>,
-    pub done: String,
-    pub failed: Option<String>,
-    pub error: Option<String>,
-}
-
-/// What a peer's event says about a step.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Reply {
-    Done,
-    Failed,
-    Error,
-}
-
-impl Step {
-    /// The key, event type and meaning of each reply.
-    pub fn replies(&self) -> impl Iterator<Item = (&'static str, &str, Reply)> {
-        [
-            ("done", Some(&self.done), Reply::Done),
-            ("failed", self.failed.as_ref(), Reply::Failed),
-            ("error", self.error.as_ref(), Reply::Error),
-        ]
-        .into_iter()
-        .filter_map(|(key, event_type, reply)| Some((key, event_type?.as_str(), reply)))
-    }
-
-    pub fn reply(&self, event_type: &str) -> Option<Reply> {
-        self.replies().find(|(_, declared, _)| *declared == event_type).map(|(.., reply)| reply)
-    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -211,4 +175,44 @@ pub struct Lookup {
     pub get: UrlTemplate,
     /// How long an answer is fresh. Without it, every read asks.
     pub cache: Option<Exact>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Deadline {
+    pub title: Option<String>,
+    pub within: Span,
+    pub since: Option<Template>,
+    pub runs_in: Vec<String>,
+    #[serde(default)]
+    pub paused_in: Vec<String>,
+    pub warn: Option<Span>,
+    pub expired: Option<Outcomes>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DocumentKind {
+    pub title: Option<String>,
+    /// Media types such as `application/pdf` or `image/*`. Any, if there are none.
+    #[serde(default)]
+    pub media: Vec<String>,
+    #[serde(default = "default_document_size")]
+    pub max_size: bytesize::ByteSize,
+    pub upload: Vec<String>,
+    #[serde(default)]
+    pub verify: Vec<String>,
+    /// Everyone who sees the whole case, if absent.
+    pub read: Option<Vec<String>>,
+}
+
+fn default_document_size() -> bytesize::ByteSize {
+    bytesize::ByteSize::mb(25)
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AfterClose {
+    Notes,
+    Documents,
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use lapin::Consumer;
 use lapin::options::{BasicConsumeOptions, QueueDeclareOptions};
 use serde::Deserialize;
@@ -35,6 +35,9 @@ struct Scene {
     /// Without one, the scene opens the case.
     action: Option<String>,
     input: Option<Value>,
+    /// The simulated peers that say no in this scene.
+    #[serde(default)]
+    refusing: Vec<String>,
     /// The state in which the case comes to rest.
     until: Option<String>,
     /// The code of the problem, if the command is to be refused.
@@ -62,6 +65,7 @@ pub async fn walk_through(dev: &Dev) -> anyhow::Result<()> {
             .await
             .with_context(|| format!("`{}` got stuck", story.title))??;
     }
+    dev.simulation.make_refuse(&[]);
     stories.last().map_or(Ok(()), |story| stage.print_curl(story))
 }
 
@@ -78,6 +82,7 @@ impl Stage<'_> {
         let mut case = Value::Null;
         for scene in &story.scenes {
             let (path, body) = request(story, scene, case["number"].as_str().unwrap_or_default());
+            self.dev.simulation.make_refuse(&scene.refusing);
             let response = self
                 .client
                 .post(format!("{}{path}", self.base))
@@ -99,6 +104,9 @@ impl Stage<'_> {
             case = answer["case"].take();
             println!("    {status}: {} is in {}", text(&case["number"]), text(&case["state"]));
             self.print_messages(&case, scene.until.as_deref().unwrap_or(text(&case["state"]))).await?;
+            if answer["completed"] == false {
+                self.print_ending(&answer, scene).await?;
+            }
         }
         Ok(())
     }
@@ -106,20 +114,35 @@ impl Stage<'_> {
     async fn print_messages(&mut self, case: &Value, until: &str) -> anyhow::Result<()> {
         while let Some(delivery) = self.messages.next().await {
             let message: Value = serde_json::from_slice(&delivery?.data)?;
-            if message["subject"] != case["id"] {
-                continue;
-            }
-            let is_peers_doing = message["data"]["cause"] == "message";
-            println!(
-                "      event {} {}{}",
-                message["casesequence"],
-                text(&message["type"]),
-                if is_peers_doing { "  (after a peer's message)" } else { "" }
-            );
-            if message["data"]["to"] == until {
-                break;
+            if message["subject"] == case["id"] {
+                print_message(&message);
+                if message["data"]["to"] == until {
+                    break;
+                }
             }
         }
+        Ok(())
+    }
+
+    /// Follows the status URL, which also waits for undos.
+    async fn print_ending(&mut self, answer: &Value, scene: &Scene) -> anyhow::Result<()> {
+        let status =
+            self.client.get(format!("{}{}", self.base, text(&answer["statusUrl"]))).bearer_auth(self.token(scene)?);
+        let case = status.header("prefer", "wait=30").send().await?.json::<Value>().await?["case"].take();
+        while let Some(Some(delivery)) = self.messages.next().now_or_never() {
+            print_message(&serde_json::from_slice(&delivery?.data)?);
+        }
+        let steps = case["steps"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, step)| format!("{name} {}", text(&step["status"])));
+        println!(
+            "    status URL: {} is in {} ({})",
+            text(&case["number"]),
+            text(&case["state"]),
+            steps.collect::<Vec<_>>().join(", ")
+        );
         Ok(())
     }
 
@@ -136,6 +159,14 @@ impl Stage<'_> {
 
     fn token(&self, scene: &Scene) -> anyhow::Result<String> {
         self.dev.secret.sign(&scene.who, &[&scene.role], None, TOKEN_LIFETIME)
+    }
+}
+
+fn print_message(message: &Value) {
+    let after = if message["data"]["cause"] == "message" { "  (after a peer's message)" } else { "" };
+    match message.get("casesequence") {
+        Some(sequence) => println!("      event {sequence} {}{after}", text(&message["type"])),
+        None => println!("      request {}", text(&message["type"])),
     }
 }
 

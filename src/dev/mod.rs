@@ -17,7 +17,7 @@ use crate::auth::Secret;
 use crate::broker::Broker;
 use crate::config::Config;
 use crate::definition::Definition;
-use simulation::Simulation;
+pub use simulation::Simulation;
 
 /// Where `dev` keeps its data, beside the configuration.
 pub fn data_folder(config: &Path) -> PathBuf {
@@ -47,7 +47,7 @@ pub struct Dev {
     pub app: App,
     pub secret: Secret,
     pub broker: Broker,
-    simulation: Simulation,
+    pub simulation: Simulation,
     servers: (Option<Postgres>, Option<RabbitMq>),
     _folder: Folder,
 }

@@ -1,54 +1,73 @@
-//! Every stored version of every case type.
+//! Every stored version of every case type, each under the `access` of its type's newest.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
+use itertools::Itertools;
 use parking_lot::RwLock;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::Failure;
 use crate::case::Case;
-use crate::config::YamlFile;
+use crate::config::{Config, YamlFile};
 use crate::definition::{CaseType, Definition};
 use crate::store::{Store, StoreError};
 
 pub struct Catalog {
     store: Store,
+    config: Arc<Config>,
     known: RwLock<Known>,
+    /// The versions in this instance's files, under which it opens cases.
+    current: RwLock<HashMap<String, i32>>,
     /// When the last refresh began.
     refreshed: Mutex<Option<Instant>>,
 }
 
 #[derive(Default)]
 struct Known {
-    /// The versions in this instance's files, under which it opens cases.
-    current: HashMap<String, Arc<CaseType>>,
-    stored: BTreeMap<String, BTreeMap<i32, Arc<CaseType>>>,
-    /// Stored by a newer casework, with constructs that this one lacks.
-    unreadable: Vec<(String, i32)>,
+    count: usize,
+    versions: BTreeMap<String, BTreeMap<i32, Arc<CaseType>>>,
+    /// Stored by an instance with a newer casework or configuration; with the reason.
+    unreadable: Vec<(String, i32, String)>,
+    /// By event type, newest first.
     listeners: HashMap<String, Vec<Arc<CaseType>>>,
 }
 
 impl Known {
-    fn version(&self, name: &str, version: i32) -> Option<Arc<CaseType>> {
-        self.stored.get(name)?.get(&version).cloned()
-    }
-
-    fn add(&mut self, case_type: &Arc<CaseType>) {
-        if self.stored.entry(case_type.name.clone()).or_default().insert(case_type.version, case_type.clone()).is_none()
-        {
-            for event_type in case_type.heard_event_types() {
-                self.listeners.entry(event_type.into()).or_default().push(case_type.clone());
+    fn read(stored: Vec<(String, i32, String)>, config: &Config) -> Self {
+        let mut known = Self { count: stored.len(), ..Self::default() };
+        for (name, version, source) in stored.into_iter().sorted_by_key(|(_, version, _)| std::cmp::Reverse(*version)) {
+            let read = CaseType::read(&YamlFile::new(&name, &source), config).map_err(|mistake| mistake.message);
+            let read = read.and_then(|case_type| match case_type.missing_calendar(config) {
+                Some(calendar) => Err(format!("it needs the calendar `{calendar}`")),
+                None => Ok(case_type),
+            });
+            match read {
+                Ok(mut case_type) => {
+                    let versions = known.versions.entry(name).or_default();
+                    case_type.access =
+                        versions.values().next_back().map_or(case_type.access, |newest| newest.access.clone());
+                    let case_type = versions.entry(version).or_insert(Arc::new(case_type));
+                    case_type
+                        .heard_event_types()
+                        .unique()
+                        .for_each(|kind| known.listeners.entry(kind.into()).or_default().push(case_type.clone()));
+                }
+                Err(reason) => {
+                    tracing::error!(name, version, reason, "a stored case type cannot be read");
+                    known.unreadable.push((name, version, reason));
+                }
             }
         }
+        known
     }
 }
 
 impl Catalog {
-    pub(super) fn new(store: Store) -> Self {
-        Self { store, known: RwLock::default(), refreshed: Mutex::default() }
+    pub(super) fn new(store: Store, config: Arc<Config>) -> Self {
+        Self { store, config, known: RwLock::default(), current: RwLock::default(), refreshed: Mutex::default() }
     }
 
     /// Stores these versions, and opens new cases under them from now on.
@@ -57,83 +76,79 @@ impl Catalog {
         // Before as well as after: one changed file must not leave the others half installed.
         refuse_changed(definitions, &session.case_types_unless(0).await?)?;
         session.store_case_types(definitions).await?;
-        refuse_changed(definitions, &session.case_types_unless(0).await?)?;
+        let stored = session.case_types_unless(0).await?;
+        refuse_changed(definitions, &stored)?;
+        let known = Known::read(stored, &self.config);
+        let current: HashMap<_, _> =
+            definitions.iter().map(|each| (each.case_type.name.clone(), each.case_type.version)).collect();
+        if let Some((name, version, reason)) =
+            known.unreadable.iter().find(|(name, version, _)| current.get(name).is_some_and(|ours| version < ours))
         {
-            let mut known = self.known.write();
-            definitions.iter().for_each(|definition| known.add(&definition.case_type));
-            known.current =
-                definitions.iter().map(|each| (each.case_type.name.clone(), each.case_type.clone())).collect();
+            bail!("the stored version {version} of `{name}` cannot be used, and its cases would stand still: {reason}");
         }
-        Ok(self.refresh().await?)
+        (*self.known.write(), *self.current.write()) = (known, current);
+        Ok(())
     }
 
     /// Learns the versions that other instances have stored. Callers that arrive together share one query.
     pub async fn refresh(&self) -> Result<(), StoreError> {
-        self.store.in_time(self.refresh_since(Instant::now())).await
-    }
-
-    async fn refresh_since(&self, asked: Instant) -> Result<(), StoreError> {
-        let mut refreshed = self.refreshed.lock().await;
-        if refreshed.is_some_and(|began| began >= asked) {
-            return Ok(());
-        }
-        let began = Instant::now();
-        let count = {
-            let known = self.known.read();
-            known.stored.values().map(BTreeMap::len).sum::<usize>() + known.unreadable.len()
-        };
-        for (name, version, source) in self.store.session().case_types_unless(count).await? {
-            let mut known = self.known.write();
-            if known.version(&name, version).is_some() || known.unreadable.contains(&(name.clone(), version)) {
-                continue;
+        let asked = Instant::now();
+        let mut refreshed = self.store.in_time(async { Ok(self.refreshed.lock().await) }).await?;
+        if refreshed.is_none_or(|began| began < asked) {
+            let (began, count) = (Instant::now(), self.known.read().count);
+            let stored = self.store.session().case_types_unless(count).await?;
+            if !stored.is_empty() {
+                let known = Known::read(stored, &self.config);
+                *self.known.write() = known;
             }
-            match YamlFile::new(&name, &source).parse() {
-                Ok(case_type) => known.add(&Arc::new(case_type)),
-                Err(mistake) => {
-                    tracing::error!(name, version, reason = mistake.message, "a stored case type cannot be read");
-                    known.unreadable.push((name, version));
-                }
-            }
+            *refreshed = Some(began);
         }
-        *refreshed = Some(began);
         Ok(())
     }
 
     pub fn current(&self, name: &str) -> Option<Arc<CaseType>> {
-        self.known.read().current.get(name).cloned()
+        self.version(name, *self.current.read().get(name)?)
+    }
+
+    pub fn version(&self, name: &str, version: i32) -> Option<Arc<CaseType>> {
+        self.known.read().versions.get(name)?.get(&version).cloned()
     }
 
     pub fn newest(&self, name: &str) -> Option<Arc<CaseType>> {
-        self.known.read().stored.get(name)?.values().next_back().cloned()
+        self.known.read().versions.get(name)?.values().next_back().cloned()
     }
 
     /// The versions of one type or of each, oldest first.
     pub fn versions(&self, name: Option<&str>) -> Vec<Vec<Arc<CaseType>>> {
         let known = self.known.read();
-        let types = known.stored.iter().filter(|(stored, _)| name.is_none_or(|name| name == *stored));
+        let types = known.versions.iter().filter(|(stored, _)| name.is_none_or(|name| name == *stored));
         types.map(|(_, versions)| versions.values().cloned().collect()).collect()
     }
 
     /// The version that this case runs under.
     pub async fn of(&self, case: &Case) -> Result<Arc<CaseType>, Failure> {
-        let find = || self.known.read().version(&case.type_name, case.type_version);
-        if let Some(case_type) = find() {
+        if let Some(case_type) = self.version(&case.type_name, case.type_version) {
             return Ok(case_type);
         }
         self.refresh().await?;
-        find().ok_or_else(|| Failure::UnknownVersion(case.type_name.clone(), case.type_version))
+        self.version(&case.type_name, case.type_version)
+            .ok_or_else(|| Failure::UnknownVersion(case.type_name.clone(), case.type_version))
+    }
+
+    /// Newest first.
+    pub(super) fn known_listeners(&self, event_type: &str) -> Option<Vec<Arc<CaseType>>> {
+        self.known.read().listeners.get(event_type).cloned()
     }
 
     /// The versions that listen for an event type. None is an answer only if every version could be read.
     pub(super) async fn listeners(&self, event_type: &str) -> Result<Vec<Arc<CaseType>>, Failure> {
-        let find = || self.known.read().listeners.get(event_type).cloned();
-        if let Some(listeners) = find() {
+        if let Some(listeners) = self.known_listeners(event_type) {
             return Ok(listeners);
         }
         self.refresh().await?;
-        let listeners = find();
+        let listeners = self.known_listeners(event_type);
         match (listeners, self.known.read().unreadable.first()) {
-            (None, Some((name, version))) => Err(Failure::UnknownVersion(name.clone(), *version)),
+            (None, Some((name, version, _))) => Err(Failure::UnknownVersion(name.clone(), *version)),
             (listeners, _) => Ok(listeners.unwrap_or_default()),
         }
     }

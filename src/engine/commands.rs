@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::gates::Gates;
 use super::opening::Opening;
 use super::turns::Turn;
-use super::{Decided, Engine, Failure, IdempotencyKey, Locator, MAX_ROUNDS};
-use crate::case::{Actor, Case, Command, Decision, Input, Refusal, decide, precheck};
+use super::{Birth, Decided, Engine, Failure, IdempotencyKey, Locator, MAX_ROUNDS};
+use crate::case::{Actor, Case, CaseId, Command, Decision, Input, Refusal, Verb, decide, precheck};
 use crate::definition::CaseType;
-use crate::store::{Committed, Write};
+use crate::store::{Committed, StoreError, Write};
 use crate::view::Visible;
 
 pub struct Done {
@@ -18,27 +18,41 @@ pub struct Done {
     pub degraded: Vec<String>,
 }
 
+/// A command on its way through the engine.
+struct Run<'a> {
+    engine: &'a Engine,
+    command: &'a Command,
+    key: Option<IdempotencyKey>,
+    input: Input,
+    gates: Gates,
+}
+
 impl Engine {
     pub async fn create(
         &self,
         type_name: &str,
-        reference: Option<&str>,
+        birth: Birth<'_>,
         command: &Command,
         key: Option<IdempotencyKey>,
     ) -> Result<Done, Failure> {
+        let mut run = Run::new(self, command, key);
         let attempt = async {
             let case_type = self.catalog.current(type_name).ok_or(Failure::NotFound("case type"))?;
-            precheck(&case_type, command, true)?;
-            let actor = &command.actor;
-            let mut opening = Opening::new(self, &case_type, &actor.tenant, &actor.id, reference).await?;
-            let mut gates = Gates::default();
-            let result = self.open(&case_type, &mut opening, &mut gates, command, key).await;
-            if !gates.were_asked && !matches!(result, Ok(Done { replayed: false, .. }) | Err(Failure::Store(_))) {
+            if let Verb::Action(_) = command.verb {
+                precheck(&case_type, command, true)?;
+            }
+            let mut opening = Opening::new(self, &case_type, birth).await?;
+            let result = run.open(&case_type, &mut opening).await;
+            if !run.gates.were_asked && !matches!(result, Ok(Done { replayed: false, .. }) | Err(Failure::Store(_))) {
                 opening.abandon();
             }
             result
         };
-        self.unless_replayed(attempt.await, command, key).await
+        match attempt.await {
+            // A repeat may meet a refusal that the first did not, such as its own reference.
+            Err(failure) if !matches!(failure, Failure::Store(_)) => run.replay().await?.ok_or(failure),
+            other => other,
+        }
     }
 
     pub async fn act(
@@ -47,83 +61,107 @@ impl Engine {
         command: &Command,
         key: Option<IdempotencyKey>,
     ) -> Result<Done, Failure> {
-        let actor = &command.actor;
-        let id = self.locate(actor, locator).await?;
-        let input = Input::Command(command.clone());
-        let mut gates = Gates::default();
+        let id = self.locate(&command.actor, locator).await?;
+        self.act_and(id, Some(&locator.type_name), command, key, |_| {}).await
+    }
+
+    /// `attach` adds rows that are to be committed with the change.
+    pub async fn act_and(
+        &self,
+        id: CaseId,
+        type_name: Option<&str>,
+        command: &Command,
+        key: Option<IdempotencyKey>,
+        attach: impl Fn(&mut Write),
+    ) -> Result<Done, Failure> {
+        let mut run = Run::new(self, command, key);
+        let is_wanted = |case: &Case| self.may_see(&command.actor, type_name.unwrap_or(&case.type_name), case);
+        let mut key_unused_at = None;
         for _ in 0..MAX_ROUNDS {
-            let decided =
-                self.decide_on(id, &input, &gates.verdicts, |case| self.may_see(actor, &locator.type_name, case));
-            let Decided { turn, case, case_type, decision } = decided.await?.ok_or(Failure::NotFound("case"))?;
+            let decided = self.decide_on(id, &run.input, &run.gates.verdicts, is_wanted).await?;
+            let Decided { turn, case, case_type, decision } = decided.ok_or(Failure::NotFound("case"))?;
+            // After the load: if this command's twin has made the case what it is, its key is stored by now.
+            if !matches!(decision, Decision::Commit(_))
+                && key_unused_at.replace(case.revision) != Some(case.revision)
+                && let Some(done) = run.replay().await?
+            {
+                return Ok(done);
+            }
             match decision {
                 Decision::Commit(mut change) => {
-                    let visible = self.visible_as(case.clone(), case_type, actor)?;
+                    let visible = self.visible_as(case.clone(), case_type, &command.actor)?;
                     let degraded = std::mem::take(&mut change.degraded);
-                    let write = self.rows_of(*change, &case);
-                    if let Some(done) = self.carry_out(write, Some(turn), visible, degraded, command, key).await? {
+                    let mut write = self.rows_of(*change, &case);
+                    attach(&mut write);
+                    if let Some(done) = run.carry_out(write, Some(turn), visible, degraded).await? {
                         return Ok(done);
                     }
                 }
                 Decision::Ask { requests, budget } => {
                     drop(turn);
-                    if let Some(done) = self.replay(key, actor).await? {
-                        return Ok(done);
-                    }
-                    gates.ask(self, command, requests, budget).await;
+                    run.gates.ask(self, command, requests, budget).await;
                 }
                 Decision::Refuse { refusal, record } => {
-                    // After the load: if this command's twin caused the refusal, its key is stored by now.
-                    if let Some(done) = self.replay(key, actor).await? {
-                        return Ok(done);
-                    }
                     let Some(record) = record else { return Err(refusal.into()) };
-                    if self
-                        .writer
-                        .commit(self.rows_of(*record, &case), Some(turn))
-                        .await
-                        .map_err(|error| error.before_commit())?
-                        == Committed::Won
-                    {
+                    let recorded = self.writer.commit(self.rows_of(*record, &case), Some(turn)).await;
+                    if recorded.map_err(StoreError::before_commit)? == Committed::Won {
                         return Err(refusal.into());
                     }
                 }
-                Decision::Dismiss(_) => break,
+                Decision::Dismiss(_) | Decision::Nothing => break,
             }
         }
         Err(Failure::Conflict)
     }
 
-    async fn open(
-        &self,
-        case_type: &Arc<CaseType>,
-        opening: &mut Opening<'_>,
-        gates: &mut Gates,
-        command: &Command,
-        key: Option<IdempotencyKey>,
-    ) -> Result<Done, Failure> {
-        let input = Input::Command(command.clone());
+    pub async fn visible(&self, case: Arc<Case>, actor: &Arc<Actor>) -> Result<Visible, Failure> {
+        let case_type = self.catalog.of(&case).await?;
+        self.visible_as(case, case_type, actor)
+    }
+
+    fn visible_as(&self, case: Arc<Case>, case_type: Arc<CaseType>, actor: &Arc<Actor>) -> Result<Visible, Failure> {
+        let newest = self.catalog.newest(&case.type_name).unwrap_or_else(|| case_type.clone());
+        Visible::new(case, case_type, newest, actor.clone()).ok_or(Failure::NotFound("case"))
+    }
+}
+
+impl<'a> Run<'a> {
+    fn new(engine: &'a Engine, command: &'a Command, key: Option<IdempotencyKey>) -> Self {
+        Self { engine, command, key, input: Input::Command(command.clone()), gates: Gates::default() }
+    }
+
+    async fn replay(&self) -> Result<Option<Done>, Failure> {
+        self.engine.replay(self.key, &self.command.actor).await
+    }
+
+    async fn open(&mut self, case_type: &Arc<CaseType>, opening: &mut Opening<'_>) -> Result<Done, Failure> {
+        let (engine, command) = (self.engine, self.command);
         for _ in 0..MAX_ROUNDS {
-            let unopened = Arc::new(opening.case());
-            match decide(case_type, &unopened, &input, &gates.verdicts, unopened.created_at) {
+            let now = engine.clock.now();
+            let unopened = opening.case(now);
+            match decide(case_type, &unopened, &self.input, &self.gates.verdicts, now) {
                 Decision::Commit(mut change) => {
-                    let visible = self.visible_as(Arc::new(change.case.clone()), case_type.clone(), &command.actor);
-                    let visible = visible.map_err(|_| Refusal::Forbidden(command.action.clone()))?;
                     let degraded = std::mem::take(&mut change.degraded);
                     let write = opening.rows_of(*change, &unopened);
-                    if let Some(done) = self.carry_out(write, None, visible, degraded, command, key).await? {
+                    let opened = write
+                        .case
+                        .as_ref()
+                        .and_then(|row| engine.visible_as(row.case.clone(), case_type.clone(), &command.actor).ok());
+                    let visible = opened.ok_or_else(|| Refusal::Forbidden(command.name().into()))?;
+                    if let Some(done) = self.carry_out(write, None, visible, degraded).await? {
                         return Ok(done);
                     }
                     opening.look_again().await?;
                 }
                 Decision::Ask { requests, budget } => {
-                    if let Some(done) = self.replay(key, &command.actor).await? {
+                    if let Some(done) = self.replay().await? {
                         return Ok(done);
                     }
                     opening.look_again().await?;
-                    gates.ask(self, command, requests, budget).await;
+                    self.gates.ask(engine, command, requests, budget).await;
                 }
                 Decision::Refuse { refusal, .. } => return Err(refusal.into()),
-                Decision::Dismiss(_) => break,
+                Decision::Dismiss(_) | Decision::Nothing => break,
             }
         }
         Err(Failure::Conflict)
@@ -136,41 +174,14 @@ impl Engine {
         turn: Option<Turn>,
         visible: Visible,
         degraded: Vec<String>,
-        command: &Command,
-        key: Option<IdempotencyKey>,
     ) -> Result<Option<Done>, Failure> {
-        self.check_size(&write)?;
+        self.engine.check_size(&write)?;
         let changed = write.case.as_ref().map_or_else(|| visible.case.clone(), |row| row.case.clone());
-        write.key = key.map(|key| key.row(changed.id, &degraded));
-        match self.writer.commit(write, turn).await? {
+        write.key = self.key.map(|key| key.row(changed.id.0, &degraded));
+        match self.engine.writer.commit(write, turn).await? {
             Committed::Won => Ok(Some(Done { case: visible.changed_to(changed), replayed: false, degraded })),
-            Committed::Repeat => self.replay(key, &command.actor).await,
+            Committed::Repeat => self.replay().await,
             Committed::Lost => Ok(None),
         }
-    }
-
-    /// A repeat may meet a refusal that the first did not, such as its own reference.
-    async fn unless_replayed(
-        &self,
-        result: Result<Done, Failure>,
-        command: &Command,
-        key: Option<IdempotencyKey>,
-    ) -> Result<Done, Failure> {
-        match result {
-            Err(failure) if !matches!(failure, Failure::Store(_)) => {
-                self.replay(key, &command.actor).await?.ok_or(failure)
-            }
-            other => other,
-        }
-    }
-
-    pub async fn visible(&self, case: Arc<Case>, actor: &Arc<Actor>) -> Result<Visible, Failure> {
-        let case_type = self.catalog.of(&case).await?;
-        self.visible_as(case, case_type, actor)
-    }
-
-    fn visible_as(&self, case: Arc<Case>, case_type: Arc<CaseType>, actor: &Arc<Actor>) -> Result<Visible, Failure> {
-        let newest = self.catalog.newest(&case.type_name).unwrap_or_else(|| case_type.clone());
-        Visible::new(case, case_type, newest, actor.clone()).ok_or(Failure::NotFound("case"))
     }
 }

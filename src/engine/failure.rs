@@ -10,8 +10,8 @@ pub enum Failure {
     NotFound(&'static str),
     #[error(transparent)]
     Refused(#[from] Refusal),
-    #[error("a case of this type has this reference already")]
-    DuplicateReference,
+    #[error("another case has this {0} already")]
+    Duplicate(&'static str),
     #[error("this Idempotency-Key was used for another request")]
     KeyReused,
     #[error("the case kept changing meanwhile")]

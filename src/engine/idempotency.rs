@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::{Done, Engine, Failure};
 use crate::case::{Actor, CaseId};
 use crate::expr::json::to_text;
-use crate::store::KeyRow;
+use crate::store::{KeyRow, StoredKey};
 
 #[derive(Debug, Clone, Copy)]
 pub struct IdempotencyKey {
@@ -24,11 +24,11 @@ impl IdempotencyKey {
         Self { key: digest(&[&actor.tenant, &actor.id, key]), request: digest(&[path, &to_text(&Sorted(body))]) }
     }
 
-    pub(super) fn row(self, case: CaseId, degraded: &[String]) -> KeyRow {
+    pub fn row(self, subject: Uuid, degraded: &[String]) -> KeyRow {
         KeyRow {
             key: self.key,
             request: self.request,
-            case,
+            subject,
             degraded: (!degraded.is_empty()).then(|| to_text(&degraded)),
         }
     }
@@ -48,7 +48,7 @@ impl serde::Serialize for Sorted<'_> {
 }
 
 /// 128 bits of SHA-256. The lengths keep `["a", "bc"]` and `["ab", "c"]` apart.
-pub(super) fn digest(parts: &[&str]) -> Uuid {
+pub fn digest(parts: &[&str]) -> Uuid {
     let hash = parts
         .iter()
         .fold(Sha256::new(), |hash, part| hash.chain_update((part.len() as u64).to_be_bytes()).chain_update(part));
@@ -56,19 +56,19 @@ pub(super) fn digest(parts: &[&str]) -> Uuid {
 }
 
 impl Engine {
-    /// The answer for a command that was carried out before under this key, if one was.
-    pub(super) async fn replay(
-        &self,
-        key: Option<IdempotencyKey>,
-        actor: &Arc<Actor>,
-    ) -> Result<Option<Done>, Failure> {
+    /// What was done before under this key, if anything was.
+    pub async fn stored_key(&self, key: Option<IdempotencyKey>) -> Result<Option<StoredKey>, Failure> {
         let Some(key) = key else { return Ok(None) };
-        let Some(stored) = self.store.session().key(key.key).await? else { return Ok(None) };
-        if stored.request != key.request {
-            return Err(Failure::KeyReused);
+        match self.store.session().key(key.key).await? {
+            Some(stored) if stored.request != key.request => Err(Failure::KeyReused),
+            stored => Ok(stored),
         }
-        let case = self.load(stored.case).await?.ok_or(Failure::NotFound("case"))?;
-        let case = self.visible(case, actor).await?;
-        Ok(Some(Done { case, replayed: true, degraded: stored.degraded }))
+    }
+
+    /// The answer for a command that was carried out before under this key, if one was.
+    pub async fn replay(&self, key: Option<IdempotencyKey>, actor: &Arc<Actor>) -> Result<Option<Done>, Failure> {
+        let Some(stored) = self.stored_key(key).await? else { return Ok(None) };
+        let case = self.load(CaseId(stored.subject)).await?.ok_or(Failure::NotFound("case"))?;
+        Ok(Some(Done { case: self.visible(case, actor).await?, replayed: true, degraded: stored.degraded }))
     }
 }

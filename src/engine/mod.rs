@@ -1,5 +1,6 @@
 //! The one way to change a case: load it, decide, and commit together with whatever else is waiting.
 
+mod backlog;
 mod cache;
 mod catalog;
 mod commands;
@@ -12,6 +13,8 @@ mod loader;
 mod names;
 mod numbers;
 mod opening;
+mod repair;
+mod routing;
 mod rows;
 mod turns;
 mod waiters;
@@ -19,6 +22,7 @@ mod writer;
 
 use std::sync::Arc;
 
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 pub use cache::{Weighed, WeighedCache, weighed_cache};
@@ -26,15 +30,16 @@ pub use catalog::Catalog;
 pub use commands::Done;
 pub use failure::Failure;
 pub use handoff::Handoff;
-pub use idempotency::IdempotencyKey;
-pub use names::{Locator, MAX_REFERENCE_BYTES, reference_name};
+pub use idempotency::{IdempotencyKey, digest};
+pub use names::Locator;
+pub use opening::Birth;
 
 use crate::case::{Case, CaseId, Decision, Input, Verdicts, decide};
 use crate::config::Config;
 use crate::definition::CaseType;
+use crate::message::Call;
 use crate::peers::Peers;
 use crate::store::{Clock, Committed, Store};
-use crate::telemetry::Trace;
 use turns::{Turn, Turns};
 use writer::{Aftermath, Writer};
 
@@ -42,7 +47,8 @@ use writer::{Aftermath, Writer};
 const MAX_ROUNDS: usize = 32;
 
 pub struct Engine {
-    pub config: Config,
+    pub config: Arc<Config>,
+    pub backlog: backlog::Backlog,
     pub store: Store,
     pub catalog: Catalog,
     pub clock: Clock,
@@ -64,12 +70,19 @@ struct Decided {
 
 impl Engine {
     /// Its tasks end when the engine is dropped, but for the poll for waiters, which ends with `stopping`.
-    pub fn start(config: Config, store: Store, stopping: CancellationToken) -> anyhow::Result<Self> {
-        let aftermath = Arc::new(Aftermath::new(stopping));
+    /// The `post`s that it commits go to `calls`.
+    pub fn start(
+        config: Config,
+        store: Store,
+        calls: mpsc::Sender<Call>,
+        stopping: CancellationToken,
+    ) -> anyhow::Result<Self> {
+        let (config, aftermath) = (Arc::new(config), Arc::new(Aftermath::new(calls, stopping)));
         tokio::spawn(waiters::poll(aftermath.clone(), store.session()));
         let patience = config.limits.database_timeout.0;
         Ok(Self {
-            catalog: Catalog::new(store.clone()),
+            catalog: Catalog::new(store.clone(), config.clone()),
+            backlog: backlog::Backlog::default(),
             clock: Clock::default(),
             peers: Peers::new(&config)?,
             loader: loader::Loader::start(store.session()),
@@ -92,9 +105,17 @@ impl Engine {
         Ok(self.loader.load(id).await?)
     }
 
-    /// Fires the case's timers that are due.
-    pub async fn tick(&self, id: CaseId) -> Result<(), Failure> {
-        let input = Input::Tick(Trace::fresh());
+    pub fn is_stopping(&self) -> bool {
+        self.aftermath.waiters.stopping.is_cancelled()
+    }
+
+    /// Whether one of this instance's inputs is at work on the case.
+    pub fn is_busy(&self, id: CaseId) -> bool {
+        self.turns.is_taken(id)
+    }
+
+    /// For an input that no one waits on: a tick, or the result of a call.
+    pub async fn carry_on(&self, id: CaseId, input: Input) -> Result<(), Failure> {
         for _ in 0..MAX_ROUNDS {
             let Some(Decided { turn, case, decision: Decision::Commit(change), .. }) =
                 self.decide_on(id, &input, &Verdicts::default(), |_| true).await?
@@ -130,7 +151,7 @@ impl Engine {
             let Some(case) = case else { return Ok(None) };
             let case_type = self.catalog.of(&case).await?;
             let decision = decide(&case_type, &case, input, verdicts, self.clock.now());
-            if is_stored || matches!(decision, Decision::Commit(_)) {
+            if is_stored || matches!(decision, Decision::Commit(_) | Decision::Refuse { record: Some(_), .. }) {
                 return Ok(Some(Decided { turn, case, case_type, decision }));
             }
         }

@@ -1,10 +1,7 @@
 //! The ways to name a case besides its id.
 
 use super::{Engine, Failure};
-use crate::case::{Actor, Case, CaseId, sight};
-use crate::config::is_name;
-
-pub const MAX_REFERENCE_BYTES: usize = 255;
+use crate::case::{Actor, Case, CaseId, is_number, sight};
 
 /// A case as a URL names it.
 #[derive(Debug, Clone, serde::Deserialize)]
@@ -13,16 +10,6 @@ pub struct Locator {
     pub type_name: String,
     /// Its id or its number.
     pub case: String,
-}
-
-/// No number has a `/`, so references and numbers can share one table.
-pub fn reference_name(type_name: &str, reference: &str) -> String {
-    format!("{type_name}/{reference}")
-}
-
-pub(super) fn is_number(text: &str) -> bool {
-    let is_count = |digits: &str| (1..20).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit());
-    text.rsplit_once('-').is_some_and(|(prefix, count)| is_name(prefix) && is_count(count))
 }
 
 impl Engine {

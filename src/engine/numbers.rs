@@ -28,6 +28,11 @@ pub struct Number {
 }
 
 impl Number {
+    /// For a number that a case has after all: the rest of its block is likely taken too.
+    pub fn spoil_block(self) {
+        self.stock.unused.lock().clear();
+    }
+
     /// Only for a number that no case has, and that no one has seen.
     pub fn give_back(self) {
         self.stock.unused.lock().insert(self.value);

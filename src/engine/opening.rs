@@ -3,94 +3,115 @@
 use uuid::Uuid;
 
 use super::numbers::Number;
-use super::{Engine, Failure, reference_name};
-use crate::case::{Case, CaseId, Change, Disposition, Event, MessageStatus};
+use super::rows::message_state;
+use super::{Engine, Failure};
+use crate::calendar::Time;
+use crate::case::{Case, CaseId, Change, Disposition, Event, MessageStatus, reference_name};
 use crate::definition::CaseType;
+use crate::message::Sender;
 use crate::store::{NameClaim, Settlement, Write};
+
+/// What a new case is to be known by. Only an import has its own number and date.
+#[derive(Clone, Copy)]
+pub struct Birth<'a> {
+    pub tenant: &'a str,
+    pub creator: &'a str,
+    pub reference: Option<&'a str>,
+    pub number: Option<&'a str>,
+    pub created_at: Option<Time>,
+}
+
+impl<'a> Birth<'a> {
+    pub fn new(tenant: &'a str, creator: &'a str, reference: Option<&'a str>) -> Self {
+        Self { tenant, creator, reference, number: None, created_at: None }
+    }
+
+    pub fn case(&self, case_type: &CaseType, id: CaseId, number: &str, now: Time) -> Case {
+        let unopened =
+            Case::unopened(case_type, id, number.into(), self.tenant, self.creator, self.created_at.unwrap_or(now));
+        Case { reference: self.reference.map(str::to_owned), ..unopened }
+    }
+}
 
 pub struct Opening<'a> {
     engine: &'a Engine,
     case_type: &'a CaseType,
+    birth: Birth<'a>,
     id: CaseId,
-    tenant: &'a str,
-    creator: &'a str,
-    reference: Option<&'a str>,
-    number: Number,
+    drawn: Option<Number>,
     /// The revisions of the number's and the reference's name. At first both are taken to be unheard of.
     seen: [i32; 2],
     held: Vec<Event>,
 }
 
 impl<'a> Opening<'a> {
-    pub async fn new(
-        engine: &'a Engine,
-        case_type: &'a CaseType,
-        tenant: &'a str,
-        creator: &'a str,
-        reference: Option<&'a str>,
-    ) -> Result<Self, Failure> {
-        let number = engine.numbers.take(&case_type.prefix(), &engine.store).await?;
-        let id = CaseId(Uuid::now_v7());
-        Ok(Self { engine, case_type, id, tenant, creator, reference, number, seen: [0; 2], held: Vec::new() })
+    pub async fn new(engine: &'a Engine, case_type: &'a CaseType, birth: Birth<'a>) -> Result<Self, Failure> {
+        let drawn = if birth.number.is_none() {
+            Some(engine.numbers.take(&case_type.prefix(), &engine.store).await?)
+        } else {
+            None
+        };
+        Ok(Self { engine, case_type, birth, id: CaseId(Uuid::now_v7()), drawn, seen: [0; 2], held: Vec::new() })
     }
 
-    pub fn case(&self) -> Case {
-        let now = self.engine.clock.now();
-        let mut case =
-            Case::unopened(self.case_type, self.id, self.number.text.clone(), self.tenant, self.creator, now);
-        case.reference = self.reference.map(str::to_owned);
+    fn number(&self) -> &str {
+        self.drawn.as_ref().map(|number| &*number.text).or(self.birth.number).unwrap_or_default()
+    }
+
+    pub fn case(&self, now: Time) -> Case {
+        let mut case = self.birth.case(self.case_type, self.id, self.number(), now);
         case.progress.held.clone_from(&self.held);
         case
     }
 
-    fn names(&self) -> impl Iterator<Item = String> + use<> {
-        let reference = self.reference.map(|reference| reference_name(&self.case_type.name, reference));
-        [self.number.text.clone()].into_iter().chain(reference)
+    fn names(&self) -> Vec<String> {
+        let reference = self.birth.reference.map(|reference| reference_name(&self.case_type.name, reference));
+        [self.number().to_owned()].into_iter().chain(reference).collect()
     }
 
     pub fn rows_of(&self, change: Change, unopened: &Case) -> Write {
-        let adopt = |event: &Event| Settlement {
-            id: event.record,
-            case: Some(self.id),
-            disposition: Disposition::new(MessageStatus::Held, "it came before its case"),
+        let adopt = |event: &Event| {
+            let held = Disposition::new(MessageStatus::Held, "it came before its case");
+            Settlement {
+                state: message_state(event.record, &Sender::from(event), Some(self.id), held),
+                seen: None,
+                handled: None,
+            }
         };
         let still_held: Vec<Settlement> = change.case.progress.held.iter().map(adopt).collect();
         let mut write = self.engine.rows_of(change, unopened);
         write.settlements.extend(still_held);
-        let claim = |(name, seen)| NameClaim { tenant: self.tenant.into(), name, seen, case: Some(self.id) };
-        write.names = self.names().zip(self.seen).map(claim).collect();
+        let claim = |(name, seen)| NameClaim { tenant: self.birth.tenant.into(), name, seen, case: Some(self.id) };
+        write.names = self.names().into_iter().zip(self.seen).map(claim).collect();
         write
     }
 
     /// Reads what the names stand for by now.
     pub async fn look_again(&mut self) -> Result<(), Failure> {
-        let mut session = self.engine.store.session();
+        let (mut session, names) = (self.engine.store.session(), self.names());
+        // The revisions first: an event held after this read then makes the commit lose.
+        let stored = session.names(self.birth.tenant, &names).await?;
+        let known = [0, 1].map(|index| names.get(index).and_then(|name| stored.get(name)).copied().unwrap_or_default());
+        if known[1].case.is_some() {
+            return Err(Failure::Duplicate("reference"));
+        }
+        self.seen = known.map(|name| if name.case.is_none() { name.revision } else { 0 });
         self.held.clear();
-        let mut number_is_taken = false;
-        for (name, seen) in self.names().zip(&mut self.seen) {
-            // The revision first: an event held after this read then makes the commit lose.
-            let known = session.name(self.tenant, &name).await?;
-            if known.case.is_some() && name != self.number.text {
-                return Err(Failure::DuplicateReference);
-            }
-            number_is_taken |= known.case.is_some();
-            if known.case.is_none() && known.revision > 0 {
-                *seen = known.revision;
-                self.held.extend(session.held_for(self.tenant, &name).await?);
-            }
+        for (name, _) in names.iter().zip(self.seen).filter(|(_, seen)| *seen > 0) {
+            self.held.extend(session.held_for(self.birth.tenant, name).await?);
         }
         self.held.sort_by_key(|event| event.record);
-        if number_is_taken {
-            // As after a restored backup, whose counter is behind this instance's block.
-            drop(session);
-            self.number = self.engine.numbers.take(&self.case_type.prefix(), &self.engine.store).await?;
-            self.seen[0] = 0;
+        drop(session);
+        if known[0].case.is_some() {
+            // An import has taken numbers of this instance's block.
+            self.drawn.take().ok_or(Failure::Duplicate("number"))?.spoil_block();
+            self.drawn = Some(self.engine.numbers.take(&self.case_type.prefix(), &self.engine.store).await?);
         }
         Ok(())
     }
 
     /// For a case that certainly was not stored.
     pub fn abandon(self) {
-        self.number.give_back();
+        self.drawn.map(Number::give_back);
     }
 }

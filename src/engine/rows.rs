@@ -2,27 +2,67 @@
 
 use std::sync::Arc;
 
+use super::idempotency::digest;
 use super::{Engine, Failure};
-use crate::case::{Case, Change};
+use crate::case::{Case, CaseId, Change, DEFAULT_TENANT, Disposition, InboxId, terms};
 use crate::expr::json::to_text;
-use crate::message::{self, Sender};
-use crate::store::{CaseRow, HistoryRow, Settlement, Write};
+use crate::message::{self, Sendable, Sender};
+use crate::store::{CaseRow, HistoryRow, MessageState, Settlement, Write};
 
 impl Engine {
     pub(super) fn rows_of(&self, change: Change, before: &Case) -> Write {
-        let Change { case, entries, released, .. } = change;
+        let Change { case, entries, requests, released, erases, .. } = change;
         let mut write = Write::default();
         for entry in &entries {
-            write.history.push(HistoryRow { case: case.id, sequence: entry.sequence, entry: to_text(entry) });
-            write.outbox.extend(entry.facts.iter().map(|fact| message::fact(&case, entry, fact)));
+            write.history.push(HistoryRow {
+                case: case.id,
+                sequence: entry.sequence,
+                is_note: entry.is_note,
+                entry: to_text(entry),
+            });
+            write.outbox.extend(entry.content.facts.iter().map(|fact| message::fact(&case, entry, fact)));
+        }
+        for request in requests {
+            match message::request(&case, request) {
+                Sendable::Message(message) => write.outbox.push(message),
+                Sendable::Call(call) => write.calls.push(call),
+            }
         }
         for (event, disposition) in released {
             let sender = Sender { tenant: Some(case.tenant.clone()), ..Sender::from(&event) };
             write.outbox.extend(message::error_event(&sender, &disposition, self.clock.now()));
-            write.settlements.push(Settlement { id: event.record, case: Some(case.id), disposition });
+            write.settlements.push(Settlement {
+                state: message_state(event.record, &sender, Some(case.id), disposition),
+                seen: None,
+                handled: None,
+            });
         }
-        let data = (before.is_unopened() || !Arc::ptr_eq(&before.data, &case.data)).then(|| to_text(&case.data));
-        write.case = Some(CaseRow { data, progress: to_text(&case.progress), case: Arc::new(case) });
+
+        let has_new_data = before.is_unopened() || !Arc::ptr_eq(&before.data, &case.data);
+        let terms_of = |case: &Case| {
+            Some(terms(
+                &*self.catalog.version(&case.type_name, case.type_version)?,
+                &*self.catalog.newest(&case.type_name)?,
+                case,
+            ))
+        };
+        // Stored terms may lack a field that a newer version searches, so a change of data or version always renews them.
+        let is_renewed = |after: &std::collections::BTreeSet<_>| {
+            (!after.is_empty() && (has_new_data || case.type_version != before.type_version))
+                || terms_of(before).as_ref() != Some(after)
+        };
+        let documents = &case.progress.documents;
+        write.case = Some(CaseRow {
+            data: has_new_data.then(|| to_text(&case.data)),
+            progress: to_text(&case.progress),
+            terms: terms_of(&case).filter(is_renewed),
+            adopts: documents
+                .last()
+                .filter(|_| documents.len() > before.progress.documents.len())
+                .map(|document| document.id),
+            erases,
+            case: Arc::new(case),
+        });
         write
     }
 
@@ -32,5 +72,23 @@ impl Engine {
         let documents = write.case.iter().flat_map(|row| row.data.iter().chain([&row.progress]));
         let mut texts = documents.chain(write.outbox.iter().map(|message| &message.body));
         if texts.any(|text| text.len() as u64 > limit.as_u64()) { Err(Failure::TooLarge(limit)) } else { Ok(()) }
+    }
+}
+
+pub(super) fn message_state(
+    id: InboxId,
+    sender: &Sender,
+    case: Option<CaseId>,
+    disposition: Disposition,
+) -> MessageState {
+    let tenant = sender.tenant.as_deref().unwrap_or(DEFAULT_TENANT);
+    let named = sender.source.as_ref().zip(sender.id.as_ref()).filter(|_| disposition.status.uses_up_id());
+    MessageState {
+        id,
+        identity: named.map(|(source, id)| digest(&[tenant, source, id])),
+        case,
+        tenant: tenant.into(),
+        disposition,
+        waiting: None,
     }
 }

@@ -29,6 +29,10 @@ impl Turns {
         Self { lines: Lines::default(), patience }
     }
 
+    pub fn is_taken(&self, id: CaseId) -> bool {
+        self.lines.lock().contains_key(&id)
+    }
+
     pub async fn take(&self, id: CaseId) -> Result<Turn, StoreError> {
         // Made first, so that giving up on the wait clears the line away too.
         let mut turn = Turn { lines: self.lines.clone(), id, guard: None };

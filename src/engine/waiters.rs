@@ -20,7 +20,7 @@ const SLOWEST_POLL: Duration = Duration::from_millis(100);
 pub struct Waiters {
     /// The latest that is known of each case that someone waits for.
     watched: Mutex<HashMap<CaseId, watch::Sender<Option<Arc<Case>>>>>,
-    stopping: CancellationToken,
+    pub stopping: CancellationToken,
 }
 
 struct Watch<'a> {

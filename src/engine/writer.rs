@@ -10,6 +10,7 @@ use super::turns::Turn;
 use super::waiters::Waiters;
 use super::{Handoff, Weighed, WeighedCache, weighed_cache};
 use crate::case::{Case, CaseId};
+use crate::message::Call;
 use crate::store::{CaseRow, Committed, Session, StoreError, Write};
 
 const MAX_GROUP: usize = 256;
@@ -86,12 +87,13 @@ pub struct Aftermath {
     recent: WeighedCache<CaseId, Arc<Case>>,
     pub waiters: Waiters,
     pub handoff: Handoff,
+    calls: mpsc::Sender<Call>,
 }
 
 impl Aftermath {
-    pub fn new(stopping: CancellationToken) -> Self {
+    pub fn new(calls: mpsc::Sender<Call>, stopping: CancellationToken) -> Self {
         let recent = weighed_cache(REMEMBERED_BYTES);
-        Self { recent, waiters: Waiters::new(stopping), handoff: Handoff::default() }
+        Self { recent, waiters: Waiters::new(stopping), handoff: Handoff::default(), calls }
     }
 
     /// The case as this instance last committed it. Another may have changed it since.
@@ -105,6 +107,8 @@ impl Aftermath {
             if matches!(result, Ok(Committed::Won)) {
                 write.case.into_iter().for_each(|row| self.remember(row));
                 outgoing.extend(write.outbox);
+                // One that does not fit is made when its lease has run out.
+                write.calls.into_iter().for_each(|call| drop(self.calls.try_send(call)));
             } else if let Some(row) = write.case {
                 self.recent.remove(&row.case.id);
             }

@@ -2,25 +2,53 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
+use super::envelopes;
 use crate::calendar::Time;
 use crate::case::{Event, InboxId};
-use crate::config::Config;
+use crate::config::{Config, Peer};
 use crate::expr::json;
 use crate::telemetry::Trace;
 
 const MAX_ATTRIBUTE_BYTES: usize = 512;
 
-/// A message as it arrived.
-#[derive(Debug, Default)]
+/// A message as it arrived. All but the body is kept as JSON, so that it can be read again.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Delivery {
+    #[serde(skip)]
     pub body: Vec<u8>,
-    pub message_id: Option<String>,
-    pub correlation_id: Option<String>,
-    /// The sender's user, which RabbitMQ has verified.
-    pub user_id: Option<String>,
+    pub exchange: String,
+    pub routing_key: String,
+    pub headers: Value,
+    /// AMQP's, as `messageId`, `correlationId`, `userId`, `contentType`...
+    pub properties: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub poster: Option<Poster>,
+}
+
+/// Who sent a message over HTTP, by their token.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Poster {
+    pub peer: String,
+    pub tenant: String,
+}
+
+impl Delivery {
+    pub(super) fn property(&self, name: &str) -> Option<&str> {
+        self.properties[name].as_str().filter(|text| json::check_text(text).is_ok())
+    }
+
+    /// Over HTTP the token vouches for the sender, and over AMQP the broker does for `userId`.
+    fn may_be_from(&self, name: &str, peer: &Peer) -> bool {
+        match &self.poster {
+            Some(poster) => poster.peer == name,
+            None => peer.amqp_user.as_deref().is_none_or(|user| self.property("userId") == Some(user)),
+        }
+    }
 }
 
 /// As much as is known of who sent a message and about what, also if it cannot be used.
@@ -54,53 +82,35 @@ pub struct Unreadable {
 }
 
 pub fn read(delivery: &Delivery, record: InboxId, config: &Config) -> Result<Event, Unreadable> {
-    let limit = config.limits.message_size;
-    let attributes = if delivery.body.len() as u64 > limit.as_u64() {
-        Err(format!("it is larger than {limit}"))
-    } else {
-        match json::parse(&delivery.body) {
-            Ok(Value::Object(attributes)) => Ok(Attributes(attributes)),
-            Ok(_) => Err("it is not a JSON object".into()),
-            Err(error) => Err(error.to_string()),
-        }
-    };
-    match attributes {
+    match envelopes::attributes(delivery, config).map(Attributes) {
         Ok(mut attributes) => {
             attributes.event(delivery, record, config).map_err(|reason| attributes.unreadable(delivery, reason))
         }
-        Err(reason) => Err(Attributes::salvaged(delivery).unreadable(delivery, reason)),
+        Err(reason) => Err(Attributes(envelopes::salvaged(delivery)).unreadable(delivery, reason)),
     }
 }
 
 struct Attributes(Map<String, Value>);
 
 impl Attributes {
-    /// The attributes of a message whose data is too large or too deep, so that its sender can be told.
-    fn salvaged(delivery: &Delivery) -> Self {
-        let fields: std::collections::HashMap<String, &serde_json::value::RawValue> =
-            serde_json::from_slice(&delivery.body).unwrap_or_default();
-        let texts = fields
-            .into_iter()
-            .filter_map(|(name, raw)| Some((name, serde_json::from_str::<String>(raw.get()).ok()?.into())));
-        Self(texts.collect())
-    }
-
     fn event(&mut self, delivery: &Delivery, record: InboxId, config: &Config) -> Result<Event, String> {
         if self.text("specversion")?.as_deref() != Some("1.0") {
             return Err("it is not a CloudEvent: `specversion` must be \"1.0\"".into());
         }
         let source = self.required("source")?;
-        let echoed = delivery.correlation_id.as_deref().and_then(case_and_message);
-        let peers = config.peers.iter().filter(|(name, peer)| {
-            peer.source(name) == source
-                && peer.amqp_user.as_ref().is_none_or(|user| delivery.user_id.as_ref() == Some(user))
-        });
+        let echoed = delivery.property("correlationId").and_then(case_and_message);
+        let peers =
+            config.peers.iter().filter(|(name, peer)| peer.source(name) == source && delivery.may_be_from(name, peer));
+        let (named, of_token) = (self.text("tenant")?, delivery.poster.as_ref().map(|poster| poster.tenant.clone()));
+        if named.is_some() && of_token.is_some() && named != of_token {
+            return Err("its `tenant` is not the token's".into());
+        }
         Ok(Event {
             record,
             id: self.required("id")?,
             kind: self.required("type")?,
             subject: self.text("subject")?.or(echoed.map(|(case, _)| case.into())),
-            tenant: self.text("tenant")?,
+            tenant: of_token.or(named),
             time: self.time("time")?,
             expires_at: self.time("expirytime")?,
             causation_id: self.text("causationid")?.or(echoed.map(|(_, message)| message.into())),
@@ -114,11 +124,11 @@ impl Attributes {
     fn unreadable(&self, delivery: &Delivery, reason: String) -> Unreadable {
         let known = |name| self.text(name).ok().flatten();
         let sender = Sender {
-            id: known("id").or_else(|| delivery.message_id.clone().filter(|id| json::check_text(id).is_ok())),
+            id: known("id").or_else(|| delivery.property("messageId").map(str::to_owned)),
             source: known("source"),
             kind: known("type"),
             subject: known("subject"),
-            tenant: known("tenant"),
+            tenant: delivery.poster.as_ref().map(|poster| poster.tenant.clone()).or(known("tenant")),
             trace: self.trace(),
         };
         Unreadable { sender: Box::new(sender), reason }

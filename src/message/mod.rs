@@ -1,9 +1,10 @@
 //! Envelopes, in and out.
 
+mod envelopes;
 mod inbound;
 mod outbound;
 
-pub use inbound::{Delivery, Sender, Unreadable, read};
-pub use outbound::{Exchange, Outgoing, error_event, fact};
+pub use inbound::{Delivery, Poster, Sender, Unreadable, read};
+pub use outbound::{Call, Exchange, Outgoing, Sendable, error_event, fact, request};
 
 pub const CLOUD_EVENT_JSON: &str = "application/cloudevents+json";

@@ -1,4 +1,4 @@
-//! The structured CloudEvents that casework sends.
+//! The structured CloudEvents that casework sends, and the calls that it makes.
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -6,8 +6,11 @@ use uuid::Uuid;
 
 use super::Sender;
 use crate::calendar::Time;
-use crate::case::{Case, CaseId, Disposition, Entry, Fact, MessageId};
+use crate::case::{
+    Case, CaseId, DEFAULT_TENANT, Disposition, Entry, Fact, MessageId, OperationId, Origin, Request, Route,
+};
 use crate::expr::json::to_text;
+use crate::telemetry::Trace;
 
 const SOURCE: &str = "/casework";
 
@@ -22,30 +25,58 @@ pub enum Exchange {
 /// A message as the outbox keeps it.
 #[derive(Debug, Clone)]
 pub struct Outgoing {
-    /// The messages of one line leave in order, one at a time. A case's facts are a line; any other message is its own.
+    /// The messages of one line leave in order, one at a time. A case's facts are a line; a request is its own.
     pub line: Uuid,
     /// Counts from 1 within the line.
     pub position: i64,
     pub id: MessageId,
     pub case: Option<CaseId>,
+    pub tenant: String,
+    pub correlation_id: String,
     pub exchange: Exchange,
+    /// For a replay, which goes to this queue alone.
+    pub queue: Option<String>,
     pub kind: String,
     pub body: String,
+    pub expires_at: Option<Time>,
     /// A step waits for its answer, so it is not sent until a queue has taken it.
     pub awaited: bool,
     pub tries: i32,
 }
 
+/// One try of a `post`.
+#[derive(Debug, Clone)]
+pub struct Call {
+    pub case: CaseId,
+    pub tenant: String,
+    pub operation: OperationId,
+    /// Its `Idempotency-Key`.
+    pub id: MessageId,
+    pub tries: u32,
+    pub peer: String,
+    pub path: String,
+    /// Where to ask first whether an earlier try has arrived, if one may have.
+    pub status: Option<String>,
+    pub body: Value,
+    pub trace: Trace,
+}
+
+pub enum Sendable {
+    Message(Outgoing),
+    Call(Call),
+}
+
 impl Outgoing {
     pub fn routing_key(&self) -> &str {
-        match self.exchange {
-            Exchange::Errors => self.kind.rsplit('.').next().unwrap_or_default(),
-            Exchange::Events | Exchange::Requests => &self.kind,
+        match (&self.queue, self.exchange) {
+            (Some(queue), _) => queue,
+            (None, Exchange::Errors) => self.kind.rsplit('.').next().unwrap_or_default(),
+            (None, Exchange::Events | Exchange::Requests) => &self.kind,
         }
     }
 
-    /// A reply that echoes this names both the case and the message that it answers.
-    pub fn correlation_id(&self) -> Option<String> {
+    /// The AMQP `correlation_id`. A reply that echoes it names both the case and the message that it answers.
+    pub fn echo(&self) -> Option<String> {
         self.case.map(|case| format!("{case}:{}", self.id))
     }
 }
@@ -58,17 +89,20 @@ struct CloudEvent<'a> {
     #[serde(rename = "type")]
     kind: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    subject: Option<&'a str>,
+    subject: Option<String>,
     time: Time,
     datacontenttype: &'static str,
     #[serde(flatten)]
     case: Option<AboutCase<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tenant: Option<&'a str>,
+    tenant: &'a str,
     correlationid: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     causationid: Option<&'a str>,
     traceparent: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    operationid: Option<OperationId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expirytime: Option<Time>,
     data: &'a Value,
 }
 
@@ -78,45 +112,109 @@ struct AboutCase<'a> {
     casetype: &'a str,
     casenumber: &'a str,
     caseversion: i64,
-    casesequence: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    casesequence: Option<i64>,
+}
+
+impl<'a> CloudEvent<'a> {
+    fn new(id: MessageId, kind: &'a str, time: Time, tenant: &'a str, trace: &'a Trace, data: &'a Value) -> Self {
+        Self {
+            specversion: "1.0",
+            id,
+            source: SOURCE,
+            kind,
+            subject: None,
+            time,
+            datacontenttype: "application/json",
+            case: None,
+            tenant,
+            correlationid: &trace.correlation_id,
+            causationid: None,
+            traceparent: &trace.traceparent,
+            operationid: None,
+            expirytime: None,
+            data,
+        }
+    }
+
+    /// With a `sequence` it is a fact, and takes its place in the case's line.
+    fn about(
+        mut self,
+        case: &'a Case,
+        origin: &'a Origin,
+        (type_version, version): (i32, i64),
+        sequence: Option<i64>,
+    ) -> Outgoing {
+        self.subject = Some(case.id.to_string());
+        // An HTTP request has no id but its correlation id.
+        self.causationid = Some(origin.causation_id.as_deref().unwrap_or(&origin.trace.correlation_id));
+        self.case = Some(AboutCase {
+            dataschema: format!("urn:casework:case-type:{}:{type_version}", case.type_name),
+            casetype: &case.type_name,
+            casenumber: &case.number,
+            caseversion: version,
+            casesequence: sequence,
+        });
+        let awaited = case.awaits_answer_to(self.id);
+        match sequence {
+            Some(position) => {
+                Outgoing { line: case.id.0, position, case: Some(case.id), awaited, ..self.alone(Exchange::Events) }
+            }
+            None => Outgoing { case: Some(case.id), awaited, ..self.alone(Exchange::Requests) },
+        }
+    }
+
+    fn alone(&self, exchange: Exchange) -> Outgoing {
+        Outgoing {
+            line: self.id.0,
+            position: 1,
+            id: self.id,
+            case: None,
+            tenant: self.tenant.into(),
+            correlation_id: self.correlationid.into(),
+            exchange,
+            queue: None,
+            kind: self.kind.into(),
+            body: to_text(self),
+            expires_at: self.expirytime,
+            awaited: false,
+            tries: 0,
+        }
+    }
 }
 
 pub fn fact(case: &Case, entry: &Entry, fact: &Fact) -> Outgoing {
-    let trace = &entry.origin.trace;
-    let subject = case.id.to_string();
-    let event = CloudEvent {
-        specversion: "1.0",
-        id: fact.id,
-        source: SOURCE,
-        kind: &fact.kind,
-        subject: Some(&subject),
-        time: entry.at,
-        datacontenttype: "application/json",
-        case: Some(AboutCase {
-            dataschema: format!("urn:casework:case-type:{}:{}", case.type_name, case.type_version),
-            casetype: &case.type_name,
-            casenumber: &case.number,
-            caseversion: entry.version,
-            casesequence: fact.sequence,
-        }),
-        tenant: Some(&case.tenant),
-        correlationid: &trace.correlation_id,
-        // A request has no id but its correlation id.
-        causationid: Some(entry.origin.causation_id.as_deref().unwrap_or(&trace.correlation_id)),
-        traceparent: &trace.traceparent,
-        data: &fact.data,
+    let event = CloudEvent::new(fact.id, &fact.kind, entry.at, &case.tenant, &entry.origin.trace, &fact.data);
+    event.about(case, &entry.origin, (entry.type_version, entry.version), Some(fact.sequence))
+}
+
+pub fn request(case: &Case, Request { operation, errand, data }: Request) -> Sendable {
+    let (time, version) = errand.sent.map_or((case.updated_at, case.version), |sent| (sent.at, sent.version));
+    let trace = &errand.origin.trace;
+    let (event, sequence) = match &errand.route {
+        Route::Fact { kind, sequence } => {
+            (CloudEvent::new(errand.id, kind, time, &case.tenant, trace, &data), Some(*sequence))
+        }
+        Route::Request { kind } => {
+            let event = CloudEvent::new(errand.id, kind, time, &case.tenant, trace, &data);
+            (CloudEvent { operationid: Some(operation), expirytime: errand.expires_at, ..event }, None)
+        }
+        Route::Post { peer, path, status } => {
+            return Sendable::Call(Call {
+                case: case.id,
+                tenant: case.tenant.clone(),
+                operation,
+                id: errand.id,
+                tries: errand.tries,
+                peer: peer.clone(),
+                path: path.clone(),
+                status: status.clone().filter(|_| errand.is_uncertain),
+                body: data,
+                trace: trace.clone(),
+            });
+        }
     };
-    Outgoing {
-        line: case.id.0,
-        position: fact.sequence,
-        id: fact.id,
-        case: Some(case.id),
-        exchange: Exchange::Events,
-        kind: fact.kind.clone(),
-        body: to_text(&event),
-        awaited: case.awaits_answer_to(fact.id),
-        tries: 0,
-    }
+    Sendable::Message(event.about(case, &errand.origin, (case.type_version, version), sequence))
 }
 
 /// Tells a sender why its message was not used. An error event is never answered with another.
@@ -125,33 +223,18 @@ pub fn error_event(sender: &Sender, disposition: &Disposition, now: Time) -> Opt
     if !disposition.tell_sender || sender.kind.as_ref().is_some_and(|kind| kind.starts_with(PREFIX)) {
         return None;
     }
-    let id = MessageId(Uuid::new_v4());
     let kind = format!("{PREFIX}{}", <&str>::from(disposition.status));
-    let event = CloudEvent {
-        specversion: "1.0",
-        id,
-        source: SOURCE,
-        kind: &kind,
-        subject: sender.subject.as_deref(),
-        time: now,
-        datacontenttype: "application/json",
-        case: None,
-        tenant: sender.tenant.as_deref(),
-        correlationid: &sender.trace.correlation_id,
-        causationid: sender.id.as_deref(),
-        traceparent: &sender.trace.traceparent,
-        data: &json!({"reason": disposition.reason, "source": sender.source, "type": sender.kind}),
-    };
-    let body = to_text(&event);
-    Some(Outgoing {
-        line: id.0,
-        position: 1,
-        id,
-        case: None,
-        exchange: Exchange::Errors,
-        kind,
-        body,
-        awaited: false,
-        tries: 0,
-    })
+    let data = json!({"reason": disposition.reason, "source": sender.source, "type": sender.kind});
+    let event = CloudEvent::new(
+        MessageId(Uuid::new_v4()),
+        &kind,
+        now,
+        sender.tenant.as_deref().unwrap_or(DEFAULT_TENANT),
+        &sender.trace,
+        &data,
+    );
+    Some(
+        CloudEvent { subject: sender.subject.clone(), causationid: sender.id.as_deref(), ..event }
+            .alone(Exchange::Errors),
+    )
 }

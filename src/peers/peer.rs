@@ -71,8 +71,15 @@ impl HttpPeer {
         if deadline <= Instant::now() {
             return Err(CallError::unsent("no time was left to ask it"));
         }
-        let _place =
-            self.bulkhead.try_acquire().map_err(|_| CallError::unsent("too many calls to it are under way"))?;
+        // No caller waits for a call with an effect, so that one may wait for its place.
+        let patience = if call.idempotency_key.is_some() { self.settings.deadline.0 / 2 } else { Duration::ZERO };
+        let place = match self.bulkhead.try_acquire() {
+            Err(_) if !patience.is_zero() => {
+                tokio::time::timeout(patience, self.bulkhead.acquire()).await.ok().and_then(Result::ok)
+            }
+            place => place.ok(),
+        };
+        let _place = place.ok_or_else(|| CallError::unsent("too many calls to it are under way"))?;
         self.retry_budget.earn();
         let mut pauses = BACKOFF.with_max_times(self.settings.attempts.get() as usize - 1).build();
         loop {
@@ -124,6 +131,9 @@ impl HttpPeer {
                 credentials.forget(&token).await;
                 CallError::unsent(reason).transient()
             }
+            // These say nothing final about an effect: rights get mended, and a 409 means that its twin is at work.
+            (401 | 403, _) if call.idempotency_key.is_some() => CallError::unsent(reason),
+            (409, _) if call.idempotency_key.is_some() => CallError::sent(reason),
             (408 | 429, _) => CallError::unsent(reason).transient(),
             (200..300 | 400..500, _) => {
                 return Ok(Response { status, body: read_capped(response, self.response_limit).await? });

@@ -30,13 +30,25 @@ impl<T> Page<T> {
         Self { items, next, total: None }
     }
 
+    pub fn whole(items: Vec<T>) -> Self {
+        Self { items, next: None, total: None }
+    }
+
     pub fn with_items<U>(&self, items: Vec<U>) -> Page<U> {
         Page { items, next: self.next.clone(), total: self.total }
     }
 
-    pub fn map<U>(self, convert: impl FnMut(T) -> U) -> Page<U> {
-        Page { items: self.items.into_iter().map(convert).collect(), next: self.next, total: self.total }
+    pub fn filter_map<U>(self, convert: impl FnMut(T) -> Option<U>) -> Page<U> {
+        Page { items: self.items.into_iter().filter_map(convert).collect(), next: self.next, total: self.total }
     }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, bound = "P: DeserializeOwned")]
+pub struct Paging<P> {
+    #[serde(default)]
+    pub limit: Limit,
+    pub cursor: Option<Cursor<P>>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -56,6 +68,12 @@ impl<'de, P: DeserializeOwned> Deserialize<'de> for Cursor<P> {
 pub struct Limit(usize);
 
 impl Limit {
+    pub const MOST: Self = Self(MAX_LIMIT);
+
+    pub fn get(self) -> usize {
+        self.0
+    }
+
     /// The one more tells whether there is a next page.
     pub fn and_one_more(self) -> usize {
         self.0 + 1

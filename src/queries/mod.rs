@@ -2,10 +2,14 @@
 
 mod case;
 mod cursor;
+mod filter;
 mod list;
 mod lookups;
+mod work;
 
-pub use case::{history, read, when_completed};
-pub use cursor::{Cursor, Limit, Page};
-pub use list::{ListQuery, list};
+pub use case::{Explained, entries, explain, read, when_completed};
+pub use cursor::{Cursor, Limit, Page, Paging};
+pub use filter::{ListQuery, Sort};
+pub use list::{Stats, list, page_of, stats};
 pub use lookups::{Included, Lookups};
+pub use work::{claim_next, with_tasks};

@@ -1,5 +1,6 @@
 //! Reading cases and what belongs to them.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use sqlx::postgres::PgRow;
@@ -43,7 +44,8 @@ pub struct Name {
 
 pub struct StoredKey {
     pub request: Uuid,
-    pub case: CaseId,
+    /// The case or the job.
+    pub subject: Uuid,
     pub degraded: Vec<String>,
 }
 
@@ -72,19 +74,35 @@ impl Session {
     }
 
     pub async fn name(&mut self, tenant: &str, name: &str) -> Result<Name, StoreError> {
-        let sql = "select revision, case_id from case_names where tenant = $1 and name = $2";
-        let found: Vec<(i32, Option<Uuid>)> = self.fetch(sqlx::query(sql).bind(tenant).bind(name)).await?;
-        Ok(found.first().map(|&(revision, case)| Name { revision, case: case.map(CaseId) }).unwrap_or_default())
+        Ok(self.names(tenant, &[name.into()]).await?.into_values().next().unwrap_or_default())
+    }
+
+    /// Leaves out those that are unheard of.
+    pub async fn names(&mut self, tenant: &str, names: &[String]) -> Result<HashMap<String, Name>, StoreError> {
+        let sql = "select wanted, n.* from unnest($2::text[]) as wanted,
+                   lateral (select revision, case_id from case_names where tenant = $1 and name = wanted limit 1) n";
+        let found: Vec<(String, i32, Option<Uuid>)> = self.fetch(sqlx::query(sql).bind(tenant).bind(names)).await?;
+        Ok(found.into_iter().map(|(name, revision, case)| (name, Name { revision, case: case.map(CaseId) })).collect())
     }
 
     pub async fn key(&mut self, key: Uuid) -> Result<Option<StoredKey>, StoreError> {
-        let sql = "select request, case_id, coalesce(degraded, '[]') from idempotency_keys where key = $1";
+        let sql = "select request, subject, coalesce(degraded, '[]') from idempotency_keys where key = $1";
         let mut found: Vec<(Uuid, Uuid, Json<Vec<String>>)> = self.fetch(sqlx::query(sql).bind(key)).await?;
-        Ok(found.pop().map(|(request, case, degraded)| StoredKey { request, case: CaseId(case), degraded: degraded.0 }))
+        Ok(found.pop().map(|(request, subject, degraded)| StoredKey { request, subject, degraded: degraded.0 }))
     }
 
-    pub async fn history(&mut self, case: CaseId, after: i64, limit: usize) -> Result<Vec<Entry>, StoreError> {
-        let sql = "select entry from history where case_id = $1 and sequence > $2 order by sequence limit $3";
+    pub async fn history(
+        &mut self,
+        case: CaseId,
+        only_notes: bool,
+        after: i64,
+        limit: usize,
+    ) -> Result<Vec<Entry>, StoreError> {
+        let sql = if only_notes {
+            "select entry from history where case_id = $1 and sequence > $2 and is_note order by sequence limit $3"
+        } else {
+            "select entry from history where case_id = $1 and sequence > $2 order by sequence limit $3"
+        };
         let rows: Vec<(Json<Entry>,)> =
             self.fetch(sqlx::query(sql).bind(case.0).bind(after).bind(limit as i64)).await?;
         Ok(rows.into_iter().map(|(entry,)| entry.0).collect())

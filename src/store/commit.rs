@@ -1,181 +1,106 @@
-//! The one statement that changes cases.
+//! The one statement that changes cases, put together from the parts that a group needs.
+//!
+//! Every row carries `n`, the write that it belongs to. Checks find the writes that lose, and for each
+//! part `x` only the rows in `won_x` are stored. A race that a check cannot see yet breaks a constraint.
 
-use std::sync::Arc;
+use sqlx::{Postgres, QueryBuilder, Row};
 
-use sqlx::Row;
-use uuid::Uuid;
+use super::{Committed, Session, StoreError, Write, parts};
 
-use super::{LEASE, Session, StoreError, column};
-use crate::case::{Case, CaseId, Disposition, InboxId};
-use crate::message::{Delivery, Outgoing, Sender};
-
-/// All that one input stores: together, or not at all.
-#[derive(Default)]
-pub struct Write {
-    pub case: Option<CaseRow>,
-    pub names: Vec<NameClaim>,
-    pub key: Option<KeyRow>,
-    pub message: Option<MessageRow>,
-    pub settlements: Vec<Settlement>,
-    pub history: Vec<HistoryRow>,
-    pub outbox: Vec<Outgoing>,
+pub(super) struct Statement {
+    pub sql: QueryBuilder<Postgres>,
+    parts: Vec<&'static str>,
+    /// Queries for the `n` of writes that are repeats, and of those that are out of date.
+    repeats: Vec<&'static str>,
+    bars: Vec<&'static str>,
+    /// The update of cases, which is the last check: see `parts::cases`.
+    update: Option<&'static str>,
+    stores: Vec<&'static str>,
 }
 
-/// Wins only over the revision just before its own.
-pub struct CaseRow {
-    pub case: Arc<Case>,
-    pub progress: String,
-    /// Absent if unchanged.
-    pub data: Option<String>,
-}
+impl Statement {
+    pub fn add_part(&mut self, name: &'static str, stores: &'static str) {
+        self.parts.push(name);
+        self.stores.extend((!stores.is_empty()).then_some(stores));
+    }
 
-/// Wins only if the name is still without a case, and at the revision that was `seen`.
-#[derive(Clone)]
-pub struct NameClaim {
-    pub tenant: String,
-    pub name: String,
-    pub seen: i32,
-    pub case: Option<CaseId>,
-}
+    pub fn repeated_if(&mut self, query: &'static str) {
+        self.repeats.push(query);
+    }
 
-pub struct KeyRow {
-    pub key: Uuid,
-    pub request: Uuid,
-    pub case: CaseId,
-    pub degraded: Option<String>,
-}
+    pub fn lost_if(&mut self, query: &'static str) {
+        self.bars.push(query);
+    }
 
-pub struct MessageRow {
-    pub id: InboxId,
-    pub identity: Option<Uuid>,
-    pub case: Option<CaseId>,
-    pub tenant: String,
-    pub sender: Sender,
-    pub disposition: Disposition,
-    /// For a message held without a case: the name that it waits for, and the event as JSON.
-    pub waiting: Option<(String, String)>,
-    pub delivery: Arc<Delivery>,
-}
+    pub fn update_cases(&mut self, update: &'static str) {
+        self.update = Some(update);
+    }
 
-/// The new status of a message that was stored earlier.
-pub struct Settlement {
-    pub id: InboxId,
-    pub case: Option<CaseId>,
-    pub disposition: Disposition,
-}
-
-pub struct HistoryRow {
-    pub case: CaseId,
-    pub sequence: i64,
-    pub entry: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Committed {
-    Won,
-    /// Its idempotency key or its message's id is stored already.
-    Repeat,
-    /// Something that it was decided on has changed.
-    Lost,
-}
-
-impl Write {
-    pub fn bytes(&self) -> usize {
-        self.case.as_ref().map_or(0, |row| row.progress.len() + row.data.as_ref().map_or(0, String::len))
-            + self.message.as_ref().map_or(0, |row| row.delivery.body.len())
-            + self.history.iter().map(|row| row.entry.len()).sum::<usize>()
-            + self.outbox.iter().map(|row| row.body.len()).sum::<usize>()
+    fn finish(&mut self) {
+        let sql = &mut self.sql;
+        let mut writes = |name: &str, start: &str, from: &str, queries: &[&str]| {
+            sql.push(format_args!("{name} as (select {start}"));
+            for query in queries {
+                sql.push(format_args!(" || array({query})"));
+            }
+            sql.push(format_args!(" as writes {from}),\n"));
+        };
+        writes("repeated", "'{}'::int[]", "", &self.repeats);
+        writes("barred", "writes", "from repeated", &self.bars);
+        match self.update {
+            Some(update) => sql.push(format_args!(
+                "updated as ({update}),
+                 lost as (select writes || array(select n from changed where n <> all(array(select n from updated))) as writes from barred)"
+            )),
+            None => sql.push("lost as (select writes from barred)"),
+        };
+        for part in &self.parts {
+            sql.push(format_args!(",\nwon_{part} as not materialized (select * from {part} where n <> all((select writes from lost)::int[]))"));
+        }
+        for stores in &self.stores {
+            sql.push(",\n").push(stores);
+        }
+        sql.push("\nselect repeated.writes as repeated, lost.writes as lost from repeated, lost");
     }
 }
 
-/// Binds the write's number and then one array for each of the listed columns.
-macro_rules! bind_rows {
-    ($query:ident, $rows:ident, |$row:ident| $($value:expr),+ $(,)?) => {
-        let $query = $query.bind(column(&$rows, |(n, _)| *n)) $(.bind(column(&$rows, |(_, $row)| $value)))+;
-    };
+/// Adds the rows as the part `$name`, with the statements that store them. False if there are none.
+macro_rules! part {
+    ($statement:ident, $name:ident = $rows:expr, |$row:pat_param| { $($column:ident: $value:expr),+ $(,)? }, $stores:expr $(,)?) => {{
+        let rows = &$rows;
+        let has_rows = !rows.is_empty();
+        if has_rows {
+            let sql = $statement.sql.push(concat!(stringify!($name), " as (select * from unnest("));
+            sql.push_bind(column(rows, |(n, _)| *n));
+            $(sql.push(", ").push_bind(column(rows, |(_, row)| {
+                #[allow(unused_variables, reason = "a column reads only some of the row")]
+                let $row = *row;
+                $value
+            }));)+
+            sql.push(concat!(") as t(n", $(", ", stringify!($column),)+ ")),\n"));
+            $statement.add_part(stringify!($name), $stores);
+        }
+        has_rows
+    }};
 }
+
+pub(super) use part;
 
 impl Session {
     pub async fn commit(&mut self, writes: &[&Write]) -> Result<Vec<Committed>, StoreError> {
-        let mut cases = numbered(writes, |write| write.case.as_slice());
-        let mut names = numbered(writes, |write| &write.names);
-        let mut keys = numbered(writes, |write| write.key.as_slice());
-        let mut messages = numbered(writes, |write| write.message.as_slice());
-        let settlements = numbered(writes, |write| &write.settlements);
-        let history = numbered(writes, |write| &write.history);
-        let outbox = numbered(writes, |write| &write.outbox);
-        // Instances that lock in the same order cannot deadlock.
-        cases.sort_by_key(|(_, row)| row.case.id);
-        names.sort_by_key(|(_, row)| (&row.tenant, &row.name));
-        keys.sort_by_key(|(_, row)| row.key);
-        messages.sort_by_key(|(_, row)| row.identity);
+        let sql = QueryBuilder::new("with ");
+        let mut statement = Statement {
+            sql,
+            parts: Vec::new(),
+            repeats: Vec::new(),
+            bars: Vec::new(),
+            update: None,
+            stores: Vec::new(),
+        };
+        parts::add_all(&mut statement, writes);
+        statement.finish();
 
-        let query = sqlx::query(include_str!("sql/commit.sql"));
-        bind_rows!(
-            query,
-            cases,
-            |row| row.case.id.0,
-            row.case.created_at,
-            row.case.updated_at,
-            row.case.wakes_at(),
-            row.case.revision,
-            row.case.version,
-            row.case.type_version,
-            row.case.closed,
-            row.case.needs_attention(),
-            &*row.case.tenant,
-            &*row.case.type_name,
-            &*row.case.state,
-            &*row.case.number,
-            row.case.reference.as_deref(),
-            &*row.case.created_by,
-            row.case.assignee.as_deref(),
-            &*row.progress,
-            row.data.as_deref(),
-        );
-        bind_rows!(query, names, |row| &*row.tenant, &*row.name, row.seen + 1, row.case.map(|id| id.0));
-        bind_rows!(query, keys, |row| row.key, row.request, row.case.0, row.degraded.as_deref());
-        bind_rows!(
-            query,
-            messages,
-            |row| row.id.0,
-            row.identity,
-            row.case.map(|id| id.0),
-            <&str>::from(row.disposition.status),
-            &*row.tenant,
-            row.sender.source.as_deref(),
-            row.sender.id.as_deref(),
-            row.sender.kind.as_deref(),
-            &*row.sender.trace.correlation_id,
-            row.disposition.reason.as_deref(),
-            row.waiting.as_ref().map(|(name, _)| &**name),
-            row.waiting.as_ref().map(|(_, event)| &**event),
-            &*row.delivery.body,
-        );
-        bind_rows!(
-            query,
-            settlements,
-            |row| row.id.0,
-            row.case.map(|id| id.0),
-            <&str>::from(row.disposition.status),
-            row.disposition.reason.as_deref(),
-            row.disposition.status.uses_up_id(),
-        );
-        bind_rows!(query, history, |row| row.case.0, row.sequence, &*row.entry);
-        bind_rows!(
-            query,
-            outbox,
-            |row| row.line,
-            row.position,
-            row.id.0,
-            row.case.map(|id| id.0),
-            row.awaited,
-            <&str>::from(row.exchange),
-            &*row.kind,
-            &*row.body,
-        );
-
-        let rows = self.run(query.bind(LEASE)).await?;
+        let rows = self.run(statement.sql.build()).await?;
         let row = rows.first().ok_or_else(|| StoreError::AnswerLost("the commit gave no result".into()))?;
         let (repeated, lost): (Vec<i32>, Vec<i32>) = (row.try_get("repeated")?, row.try_get("lost")?);
         let result = |n| match (repeated.contains(&n), lost.contains(&n)) {
@@ -185,8 +110,4 @@ impl Session {
         };
         Ok((0..).take(writes.len()).map(result).collect())
     }
-}
-
-fn numbered<'a, Row>(writes: &[&'a Write], rows: impl Fn(&'a Write) -> &'a [Row]) -> Vec<(i32, &'a Row)> {
-    (0..).zip(writes).flat_map(|(n, write)| rows(write).iter().map(move |row| (n, row))).collect()
 }

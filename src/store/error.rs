@@ -48,7 +48,7 @@ impl From<sqlx::Error> for StoreError {
         };
         let reason = server.message().to_owned();
         match (server.code(), server.code().get(..2)) {
-            // Unique, not null (see commit.sql), the same row twice, deadlock.
+            // Unique, not null (see commit.rs), the same row twice, deadlock.
             ("23505" | "23502" | "21000" | "40P01", _) => Self::Contended(reason),
             ("55P03", _) => Self::Locked,
             // Bad data, a constraint, a login, a missing database, bad SQL or rights, a size limit.

@@ -1,27 +1,38 @@
 //! All SQL.
 
+mod blobs;
 mod case_types;
 mod cases;
 mod clock;
 mod commit;
 mod error;
 mod inbox;
+mod jobs;
 mod list;
 mod outbox;
+mod outbox_ops;
+mod parts;
 mod session;
+mod upkeep;
+mod write;
 
 use std::time::Duration;
 
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection, PgPool};
 
+pub use blobs::{CHUNK_BYTES, UNCLAIMED_LIFETIME, next_chunk};
 pub use cases::{Name, StoredKey};
 pub use clock::Clock;
-pub use commit::{CaseRow, Committed, HistoryRow, KeyRow, MessageRow, NameClaim, Settlement, Write};
 pub use error::StoreError;
-pub use list::{ListFilter, Position, TypeScope};
-pub use outbox::Retry;
+pub use inbox::{MessageFilter, StoredMessage};
+pub use jobs::{Job, JobStatus, NewJob, Output};
+pub use list::{ListFilter, Position, Scope, SortKey, TermFilter};
+pub use outbox::{Fate, Retry};
+pub use outbox_ops::{OutboxStatus, Unsent};
 pub use session::Session;
+pub use upkeep::{Audit, sweeps};
+pub use write::*;
 
 use crate::config::Limits;
 

@@ -18,6 +18,10 @@ impl FromRow<'_, PgRow> for Outgoing {
             id: MessageId(row.try_get("id")?),
             case: row.try_get::<Option<Uuid>, _>("case_id")?.map(CaseId),
             exchange: row.try_get::<&str, _>("exchange")?.parse().map_err(sqlx::Error::decode)?,
+            tenant: row.try_get("tenant")?,
+            correlation_id: row.try_get("correlation_id")?,
+            queue: row.try_get("queue")?,
+            expires_at: row.try_get("expires_at")?,
             kind: row.try_get("type")?,
             body: row.try_get("body")?,
             awaited: row.try_get("awaited")?,
@@ -32,12 +36,20 @@ pub struct Retry {
     pub position: i64,
     pub after: Duration,
     pub reason: &'static str,
-    /// Whether it leaves its line, so that the messages behind it can go.
-    pub steps_aside: bool,
+    pub fate: Fate,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Fate {
+    KeepsItsPlace,
+    /// It leaves its line, so that the messages behind it can go.
+    StepsAside,
+    Parked,
 }
 
 impl Session {
-    /// Leases messages that no instance holds. One whose line waits for a later try is put off until then.
+    /// Leases messages that no instance holds. One whose line waits for a later try is put off until then, or
+    /// for a minute at most: a parked head may be released while this statement runs.
     pub async fn claim_outbox(&mut self, limit: usize, bytes: usize) -> Result<Vec<Outgoing>, StoreError> {
         let sql = "
             with due as (
@@ -47,7 +59,8 @@ impl Session {
                 select address, sum(bytes) over (rows unbounded preceding) - bytes as bytes_before from due
             )
             update outbox o
-            set due_at = greatest(now() + $3, (select due_at from outbox where line = o.line order by position limit 1))
+            set due_at = greatest(now() + $3, least(
+                now() + interval '1 minute', (select due_at from outbox where line = o.line order by position limit 1)))
             where ctid = any(array(select address from counted where bytes_before < $2))
             returning *";
         self.fetch(sqlx::query(sql).bind(limit as i64).bind(bytes as i64).bind(LEASE)).await
@@ -69,20 +82,32 @@ impl Session {
     }
 
     pub async fn retry_later(&mut self, retries: &[Retry]) -> Result<(), StoreError> {
+        // One that steps aside may find a twin there, from an earlier resend.
         let sql = "
+            with retry as (
+                select * from unnest($1::uuid[], $2::bigint[], $3::interval[], $4::text[], $5::bool[], $6::bool[])
+                    as r(line, position, after, reason, steps_aside, parked)
+            ), moved as (
+                delete from outbox o using retry r
+                where o.line = any($1) and o.line = r.line and o.position = r.position and r.steps_aside
+                returning o.*, r.after, r.reason
+            ), aside as (
+                insert into outbox (line, position, id, case_id, created_at, due_at, expires_at, tries, awaited, tenant,
+                                    correlation_id, exchange, type, last_error, body)
+                select id, 1, id, case_id, created_at, now() + after, expires_at, tries + 1, awaited, tenant,
+                       correlation_id, exchange, type, reason, body
+                from moved on conflict do nothing
+            )
             update outbox o
-            set tries = o.tries + 1, due_at = now() + r.after, last_error = r.reason,
-                line = case when r.steps_aside then o.id else o.line end,
-                position = case when r.steps_aside then 1 else o.position end
-            from unnest($1::uuid[], $2::bigint[], $3::interval[], $4::text[], $5::bool[])
-                as r(line, position, after, reason, steps_aside)
-            where o.line = any($1) and o.line = r.line and o.position = r.position";
+            set tries = o.tries + 1, last_error = r.reason, due_at = case when r.parked then 'infinity' else now() + r.after end
+            from retry r where o.line = any($1) and o.line = r.line and o.position = r.position and not r.steps_aside";
         let query = sqlx::query(sql)
             .bind(column(retries, |retry| retry.line))
             .bind(column(retries, |retry| retry.position))
             .bind(column(retries, |retry| Duration::from_millis(retry.after.as_millis() as u64)))
             .bind(column(retries, |retry| retry.reason))
-            .bind(column(retries, |retry| retry.steps_aside));
+            .bind(column(retries, |retry| retry.fate == Fate::StepsAside))
+            .bind(column(retries, |retry| retry.fate == Fate::Parked));
         self.execute(query).await
     }
 }

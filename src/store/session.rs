@@ -42,6 +42,10 @@ impl Session {
         self.fetch::<()>(query).await.map(drop)
     }
 
+    pub(super) async fn count_of(&mut self, query: Query<'_, Postgres, PgArguments>) -> Result<i64, StoreError> {
+        Ok(self.fetch::<(i64,)>(query).await?.first().map_or(0, |(count,)| *count))
+    }
+
     /// Returns only after the commit: the rows come before it, and `fetch_all` waits for the end.
     pub(super) async fn run(&mut self, query: Query<'_, Postgres, PgArguments>) -> Result<Vec<PgRow>, StoreError> {
         let deadline = tokio::time::Instant::now() + self.timeout;

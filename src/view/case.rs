@@ -7,8 +7,8 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::Visible;
-use crate::calendar::Time;
-use crate::case::{Attempt, AttemptStatus, Case, offered_actions};
+use crate::calendar::{Span, Time};
+use crate::case::{Attempt, AttemptStatus, Case, Clock, ClockStatus, Extension, Pause, offered_actions};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -37,6 +37,16 @@ pub struct CaseView<'a> {
     pub needs_attention: bool,
     /// The latest attempt of each step.
     pub steps: BTreeMap<&'a str, StepView<'a>>,
+    pub deadlines: BTreeMap<&'a str, DeadlineView<'a>>,
+    /// The earliest of its running deadlines and open tasks.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub due_at: Option<Time>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub erased: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub legal_hold: bool,
     /// What the caller's roles can do in this state.
     pub actions: Vec<ActionView<'a>>,
 }
@@ -52,6 +62,41 @@ pub struct StepView<'a> {
     /// The data of the peer's reply.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<&'a Value>,
+}
+
+/// A deadline, and how its date came about.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Deadline)]
+pub struct DeadlineView<'a> {
+    pub status: ClockStatus,
+    /// Null while it is paused.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub due_at: Option<Time>,
+    #[schema(value_type = String, format = DateTime)]
+    pub started_at: Time,
+    #[schema(value_type = String, example = "30 business days")]
+    pub within: Span,
+    /// The date before it was moved to a workday, if it was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub rolled_from: Option<Time>,
+    pub pauses: &'a [Pause],
+    pub extensions: &'a [Extension],
+}
+
+impl<'a> From<&'a Clock> for DeadlineView<'a> {
+    fn from(clock: &'a Clock) -> Self {
+        Self {
+            status: clock.status,
+            due_at: clock.due(),
+            started_at: clock.started_at,
+            within: clock.within,
+            rolled_from: clock.due().and(Some(clock.term.unrolled)).filter(|unrolled| *unrolled != clock.term.due),
+            pauses: &clock.pauses,
+            extensions: &clock.extensions,
+        }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -97,6 +142,10 @@ impl Visible {
             updated_at: case.updated_at,
             needs_attention: case.needs_attention(),
             steps: case.latest_attempts().into_iter().map(|(name, attempt)| (name, self.step(attempt))).collect(),
+            deadlines: case.progress.clocks.iter().map(|(name, clock)| (name.as_str(), clock.into())).collect(),
+            due_at: case.due_at(),
+            erased: case.progress.erased,
+            legal_hold: self.for_staff(case.progress.legal_hold).unwrap_or_default(),
             actions: actions.collect(),
         }
     }

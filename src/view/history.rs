@@ -32,17 +32,31 @@ pub struct EntryView {
     /// Present if the action was refused: why.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refused: Option<String>,
+    /// What else happened, in words.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
+    /// Why an operator did it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub remark: Option<String>,
+    pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// The document that was uploaded or verified.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub document: Option<uuid::Uuid>,
     pub correlation_id: String,
 }
 
 impl Visible {
-    pub fn entry(&self, entry: Entry) -> EntryView {
+    /// Nothing for an entry that is only about a note or a document that the caller may not see.
+    pub fn entry(&self, entry: Entry) -> Option<EntryView> {
+        let is_readable = |id| self.documents().any(|document| document.id == id);
+        if self.for_staff(()).is_none() && (entry.is_note || entry.document.is_some_and(|id| !is_readable(id))) {
+            return None;
+        }
         let actor = entry.origin.actor.filter(|actor| self.person(actor).is_some());
         // Callers may see what they sent, and were told, themselves.
         let is_theirs = actor.is_some();
-        EntryView {
+        Some(EntryView {
             sequence: entry.sequence,
             at: entry.at,
             actor,
@@ -50,12 +64,15 @@ impl Visible {
             name: entry.origin.name,
             from: entry.from,
             to: entry.to,
-            changes: self.data(Cow::Owned(entry.changes.into())).into_owned(),
-            input: entry.input.filter(|_| is_theirs),
+            changes: self.data(Cow::Owned(entry.content.changes.into())).into_owned(),
+            input: entry.content.input.filter(|_| is_theirs),
             gates: self.for_staff(entry.gates).unwrap_or_default(),
             refused: entry.refused.map(|reason| if is_theirs { reason } else { "a check refused it".into() }),
-            remark: self.for_staff(entry.remark).flatten(),
+            remarks: self.for_staff(entry.remarks).unwrap_or_default(),
+            reason: self.for_staff(entry.reason).flatten(),
+            note: entry.content.note,
+            document: entry.document.map(|id| id.0),
             correlation_id: entry.origin.trace.correlation_id,
-        }
+        })
     }
 }

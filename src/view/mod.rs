@@ -1,7 +1,10 @@
 //! What a caller may see of a case. Nothing is hidden anywhere else.
 
 mod case;
+mod case_type;
+mod explain;
 mod history;
+mod work;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -9,7 +12,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub use case::{ActionView, CaseView, StepView, case_url};
+pub use case_type::CaseTypeView;
+pub use explain::Explanation;
 pub use history::EntryView;
+pub use work::{DocumentView, NoteView, TaskView};
 
 use crate::calendar::Time;
 use crate::case::{Actor, Case, Sight, plain_scope, sight};
@@ -54,7 +60,7 @@ impl Visible {
         )
     }
 
-    fn for_staff<T>(&self, value: T) -> Option<T> {
+    pub fn for_staff<T>(&self, value: T) -> Option<T> {
         (self.sight == Sight::All).then_some(value)
     }
 

@@ -1,7 +1,13 @@
 //! Work that no request and no message starts.
 
+mod calls;
+mod jobs;
 mod monitor;
 mod timers;
+mod upkeep;
 
+pub use calls::{MAX_CALLS, make_calls};
+pub use jobs::run_jobs;
 pub use monitor::monitor;
 pub use timers::fire_timers;
+pub use upkeep::{clean_up, reconcile};

@@ -4,8 +4,11 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 
+use crate::calendar::Time;
+use crate::case::{Input, Tick};
 use crate::engine::Engine;
 use crate::health::{Health, Part};
+use crate::telemetry::Trace;
 
 const BATCH: usize = 256;
 const POLL: Duration = Duration::from_millis(200);
@@ -20,7 +23,11 @@ pub async fn fire_timers(engine: Arc<Engine>, health: Arc<Health>, stop: Cancell
             Err(error) => health.down(Part::Timers, error),
         }
         let due = claimed.unwrap_or_default();
-        let ticks: Vec<_> = due.iter().map(|id| engine.tick(*id)).collect();
+        let heard_until = if due.is_empty() { Time::MIN_UTC } else { heard_until(&engine, &health).await };
+        let ticks: Vec<_> = due
+            .iter()
+            .map(|id| engine.carry_on(*id, Input::Tick(Tick { trace: Trace::fresh(), heard_until })))
+            .collect();
         for (case, result) in due.iter().zip(join_all(ticks).await) {
             if let Err(failure) = result {
                 tracing::warn!(%case, %failure, "timer not fired");
@@ -30,4 +37,14 @@ pub async fn fire_timers(engine: Arc<Engine>, health: Arc<Health>, stop: Cancell
             stop.run_until_cancelled(tokio::time::sleep(POLL)).await;
         }
     }
+}
+
+/// As far as the inbox is read; but once the service has been back for the grace, no further behind than that.
+async fn heard_until(engine: &Engine, health: &Health) -> Time {
+    let (now, grace, consuming) =
+        (engine.clock.now(), engine.config.limits.timeout_grace, health.up_for(Part::Consuming));
+    let read_until = engine.backlog.read_until(now, consuming.is_some()).await;
+    let has_had_its_grace =
+        health.up_for(Part::Database) > Some(grace.0) && consuming.is_none_or(|up_for| up_for > grace.0);
+    if has_had_its_grace { read_until.max(grace.before(now)) } else { read_until }
 }

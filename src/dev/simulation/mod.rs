@@ -1,11 +1,12 @@
 //! Peers that are derived from the case types: every gate passes, and every step succeeds.
 
-mod gates;
+mod calls;
 mod reactions;
 mod samples;
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
@@ -24,6 +25,14 @@ pub struct Simulation {
 struct Cast {
     case_types: Vec<Arc<CaseType>>,
     peers: Vec<String>,
+    /// Those that refuse at gates and fail their steps, for now. Their undos still succeed.
+    refusing: Mutex<Vec<String>>,
+}
+
+impl Cast {
+    fn refuses(&self, peer: &str) -> bool {
+        self.refusing.lock().iter().any(|refusing| refusing == peer)
+    }
 }
 
 impl Simulation {
@@ -49,12 +58,19 @@ impl Simulation {
             peer.headers.clear();
             peers.push(name.clone());
         }
-        let cast =
-            Arc::new(Cast { case_types: definitions.iter().map(|each| each.case_type.clone()).collect(), peers });
+        let cast = Arc::new(Cast {
+            case_types: definitions.iter().map(|each| each.case_type.clone()).collect(),
+            peers,
+            refusing: Mutex::default(),
+        });
         let mut tasks = JoinSet::new();
-        let router = gates::router(cast.clone());
+        let router = calls::router(cast.clone());
         tasks.spawn(async move { drop(axum::serve(listener, router).await) });
         Ok(Self { cast, tasks })
+    }
+
+    pub fn make_refuse(&self, peers: &[String]) {
+        *self.cast.refusing.lock() = peers.into();
     }
 
     /// Starts the broker's side, and returns once it is subscribed.

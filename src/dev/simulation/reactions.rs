@@ -11,9 +11,7 @@ use uuid::Uuid;
 use super::Cast;
 use super::samples::sample;
 use crate::broker::{Broker, Link, quorum};
-use crate::case::{
-    AttemptStatus, Case, CaseId, Decision, Event, InboxId, Input, MessageId, MessageStatus, Verdicts, decide,
-};
+use crate::case::{Case, CaseId, Decision, Event, InboxId, Input, MessageId, MessageStatus, Verdicts, decide};
 use crate::definition::{CaseType, FromStates};
 use crate::engine::Engine;
 use crate::message::{CLOUD_EVENT_JSON, Exchange};
@@ -27,10 +25,17 @@ pub async fn subscribe(
     let link = broker.connect("simulated peers").await?;
     let queue = broker.topology.name("simulated-peers");
     link.channel.queue_declare(queue.clone(), QueueDeclareOptions::durable(), quorum()).await?;
-    let events = broker.topology.exchange(Exchange::Events);
-    link.channel
-        .queue_bind(queue.clone(), events, "case.*.state.*".into(), Default::default(), Default::default())
-        .await?;
+    for (exchange, key) in [(Exchange::Events, "case.*.state.*"), (Exchange::Requests, "#")] {
+        link.channel
+            .queue_bind(
+                queue.clone(),
+                broker.topology.exchange(exchange),
+                key.into(),
+                Default::default(),
+                Default::default(),
+            )
+            .await?;
+    }
     link.channel.basic_qos(256, Default::default()).await?;
     let heard = link.channel.basic_consume(queue, "".into(), Default::default(), Default::default()).await?;
     Ok(async move {
@@ -80,7 +85,7 @@ async fn reactions(message: &Value, engine: &Engine, cast: &Cast) -> anyhow::Res
         let apply = |case: Case, (_, event)| match decide(
             &case_type,
             &case,
-            &Input::Event(Box::new(event)),
+            &Input::Event(Box::new(event), None),
             &Verdicts::default(),
             now,
         ) {
@@ -92,22 +97,22 @@ async fn reactions(message: &Value, engine: &Engine, cast: &Cast) -> anyhow::Res
         events.into_iter().try_fold(Case::clone(&case), apply).is_some()
     };
 
-    if !case.is_completed() {
-        let pending = case
-            .progress
-            .attempts
-            .iter()
-            .filter(|attempt| attempt.message == id && attempt.status == AttemptStatus::Pending);
-        let steps: Vec<_> = pending
-            .filter_map(|attempt| case_type.steps.get_key_value(&attempt.step))
-            .filter(|(_, step)| is_simulated(&step.peer))
-            .collect();
+    let asked = case.progress.attempts.iter().filter_map(|attempt| {
+        let step = case_type.steps.get(&attempt.step)?;
+        let peer = step.peer.as_ref().filter(|peer| is_simulated(peer))?;
+        let is_undo = attempt.undo.as_ref().is_some_and(|undo| undo.messages.contains(&id));
+        let leg = if is_undo { step.backward()? } else { Some(step.forward()).filter(|_| attempt.message == id)? };
+        Some((&attempt.step, peer, leg.failed.filter(|_| !is_undo && cast.refuses(peer)).or(leg.done)?))
+    });
+    let asked: Vec<_> = asked.collect();
+    if !asked.is_empty() {
         let replies = |results: &Value| {
-            steps.iter().map(|(name, step)| event(&step.peer, &step.done, id, &results[name]["result"])).collect()
+            asked.iter().map(|(step, peer, kind)| event(peer, kind, id, &results[step]["result"])).collect()
         };
         return Ok(replies(&sample(expressions(), &["steps"], |results| are_applied(replies(results)))));
     }
-    let is_current = message["data"]["to"] == case.state && message["caseversion"] == case.version;
+    let is_current =
+        case.is_completed() && message["data"]["to"] == case.state && message["caseversion"] == case.version;
     let awaited = awaited_fact(&case_type, &case.state).filter(|(_, peer)| is_current && is_simulated(peer));
     Ok(awaited.map_or_else(Vec::new, |(kind, peer)| {
         let facts = |data: &Value| vec![event(peer, kind, id, data)];
@@ -117,11 +122,11 @@ async fn reactions(message: &Value, engine: &Engine, cast: &Cast) -> anyhow::Res
 
 /// The type and peer of the first fact that moves a case on from a state in which no person has a part.
 fn awaited_fact<'a>(case_type: &'a CaseType, state: &str) -> Option<(&'a String, &'a String)> {
-    let names_it = |from: &FromStates| matches!(from, FromStates::Named(_)) && case_type.fits(from, state);
-    let is_for_people = case_type.is_final(state)
-        || case_type.actions.values().any(|action| action.from.as_ref().is_some_and(names_it));
-    let mut moving =
-        case_type.events.iter().filter(|(_, rule)| names_it(&rule.from) && rule.then.targets().any(|to| to != state));
+    let names_it = |from| FromStates::name(from, state);
+    let is_for_people = case_type.is_final(state) || case_type.actions.values().any(|action| names_it(&action.from));
+    let mut moving = case_type.events.iter().filter(|(_, rule)| {
+        names_it(&rule.from) && rule.reference.is_none() && rule.then.targets().any(|to| to != state)
+    });
     moving.next().filter(|_| !is_for_people).map(|(kind, rule)| (kind, &rule.peer))
 }
 

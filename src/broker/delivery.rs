@@ -1,0 +1,54 @@
+//! From lapin's delivery to casework's, with headers and properties as JSON.
+
+use chrono::DateTime;
+use lapin::types::{AMQPValue, FieldTable};
+use serde_json::{Map, Value, json};
+
+use crate::message::Delivery;
+
+const MAX_HEADER_DEPTH: usize = 16;
+
+pub fn unwrapped(delivery: lapin::message::Delivery) -> Delivery {
+    let given = &delivery.properties;
+    let texts = [
+        ("messageId", given.message_id()),
+        ("correlationId", given.correlation_id()),
+        ("type", given.kind()),
+        ("contentType", given.content_type()),
+        ("replyTo", given.reply_to()),
+        ("appId", given.app_id()),
+        ("userId", given.user_id()),
+    ];
+    let texts = texts.into_iter().filter_map(|(name, text)| Some((name.to_owned(), text.as_ref()?.as_str().into())));
+    let properties: Map<String, Value> =
+        texts.chain(given.timestamp().map(|seconds| ("timestamp".into(), time(seconds)))).collect();
+    Delivery {
+        exchange: delivery.exchange.to_string(),
+        routing_key: delivery.routing_key.to_string(),
+        headers: given.headers().as_ref().map_or_else(|| Map::new().into(), |headers| table(headers, 0)),
+        properties: properties.into(),
+        poster: None,
+        body: delivery.data,
+    }
+}
+
+fn time(seconds: u64) -> Value {
+    json!(seconds.try_into().ok().and_then(|seconds| DateTime::from_timestamp(seconds, 0)))
+}
+
+fn table(fields: &FieldTable, depth: usize) -> Value {
+    fields.inner().iter().map(|(name, field)| (name.to_string(), value(field, depth + 1))).collect()
+}
+
+fn value(field: &AMQPValue, depth: usize) -> Value {
+    match field {
+        _ if depth > MAX_HEADER_DEPTH => Value::Null,
+        AMQPValue::FieldTable(fields) => table(fields, depth),
+        AMQPValue::FieldArray(items) => items.as_slice().iter().map(|item| value(item, depth + 1)).collect(),
+        AMQPValue::LongString(text) => String::from_utf8_lossy(text.as_bytes()).into(),
+        AMQPValue::ByteArray(bytes) => String::from_utf8_lossy(bytes.as_slice()).into(),
+        AMQPValue::Timestamp(seconds) => time(*seconds),
+        // The rest serialize as `{"Kind": value}`.
+        scalar => json!(scalar).as_object().and_then(|tagged| tagged.values().next().cloned()).unwrap_or_default(),
+    }
+}

@@ -1,0 +1,124 @@
+use std::fmt;
+use std::time::Duration;
+
+use chrono::TimeDelta;
+use serde::{Deserialize, Serialize};
+
+use super::Time;
+
+const LONGEST_DAYS: u32 = 100 * 366;
+const UNITS: [(&str, u64); 4] = [("h", 3_600_000), ("m", 60_000), ("s", 1_000), ("ms", 1)];
+
+/// An exact length of time: `250ms`, `30s`, `10m`, `24h`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Exact(pub Duration);
+
+/// An exact length, or one that goes by a calendar: `30 days`, `8 weeks`, `3 months`, `20 business days`.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum Span {
+    Exact(Exact),
+    Days(u32),
+    Months(u32),
+    BusinessDays(u32),
+}
+
+impl Exact {
+    pub const fn millis(millis: u64) -> Self {
+        Self(Duration::from_millis(millis))
+    }
+
+    pub const fn seconds(seconds: u64) -> Self {
+        Self(Duration::from_secs(seconds))
+    }
+
+    pub const fn hours(hours: u64) -> Self {
+        Self::seconds(hours * 3600)
+    }
+
+    pub fn after(self, start: Time) -> Time {
+        TimeDelta::from_std(self.0).ok().and_then(|delta| start.checked_add_signed(delta)).unwrap_or(Time::MAX_UTC)
+    }
+
+    pub fn before(self, end: Time) -> Time {
+        TimeDelta::from_std(self.0).ok().and_then(|delta| end.checked_sub_signed(delta)).unwrap_or(Time::MIN_UTC)
+    }
+}
+
+impl Span {
+    pub fn is_zero(self) -> bool {
+        matches!(self, Self::Days(0) | Self::Months(0) | Self::BusinessDays(0) | Self::Exact(Exact(Duration::ZERO)))
+    }
+}
+
+impl TryFrom<String> for Exact {
+    type Error = String;
+
+    /// Where no calendar applies, as for a retention, a day is 24 hours.
+    fn try_from(text: String) -> Result<Self, String> {
+        match Span::try_from(text.clone())? {
+            span if span.is_zero() => Err(format!("`{text}` must be more than zero")),
+            Span::Exact(exact) => Ok(exact),
+            Span::Days(days) => Ok(Self::hours(24 * u64::from(days))),
+            _ => Err(format!("`{text}` needs a calendar, and there is none here; write it as `48h` or `30 days`")),
+        }
+    }
+}
+
+impl TryFrom<String> for Span {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let text = text.trim();
+        let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
+        let misfit = || {
+            format!(
+                "`{text}` is not a duration; write it as `250ms`, `30s`, `10m`, `24h`, `30 days`, `8 weeks`, `3 months` or `20 business days`"
+            )
+        };
+        let count: u64 = text.strip_suffix(unit).and_then(|digits| digits.parse().ok()).ok_or_else(misfit)?;
+        let too_long = || format!("`{text}` is longer than 100 years");
+        // In lower case only: `10M` may mean minutes or months.
+        if let Some((_, millis)) = UNITS.iter().find(|(name, _)| *name == unit.trim()) {
+            let length = Exact::millis(count.saturating_mul(*millis));
+            return if length <= Exact::hours(24 * u64::from(LONGEST_DAYS)) {
+                Ok(Self::Exact(length))
+            } else {
+                Err(too_long())
+            };
+        }
+        let (kind, factor, most): (fn(u32) -> Self, u64, u32) = match unit.trim().to_lowercase().trim_end_matches('s') {
+            "day" => (Self::Days, 1, LONGEST_DAYS),
+            "week" => (Self::Days, 7, LONGEST_DAYS),
+            "month" => (Self::Months, 1, 1200),
+            "year" => (Self::Months, 12, 1200),
+            "business day" => (Self::BusinessDays, 1, LONGEST_DAYS),
+            _ => return Err(misfit()),
+        };
+        count.saturating_mul(factor).try_into().ok().filter(|count| *count <= most).map(kind).ok_or_else(too_long)
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (count, unit) = match self {
+            Self::Exact(Exact(length)) => {
+                let millis = length.as_millis() as u64;
+                let (name, each) =
+                    UNITS.into_iter().find(|(_, each)| millis.is_multiple_of(*each)).unwrap_or(("ms", 1));
+                return write!(formatter, "{}{name}", millis / each);
+            }
+            Self::Days(count) => (count, "day"),
+            Self::Months(count) => (count, "month"),
+            Self::BusinessDays(count) => (count, "business day"),
+        };
+        write!(formatter, "{count} {unit}{}", if *count == 1 { "" } else { "s" })
+    }
+}
+
+impl From<Span> for String {
+    fn from(span: Span) -> Self {
+        span.to_string()
+    }
+}

@@ -1,0 +1,131 @@
+//! One attempt of a step, as a case keeps it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::{MessageId, OperationId, Origin};
+use crate::calendar::Time;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub step: String,
+    /// 1 for the step's first attempt on this case.
+    pub round: u32,
+    pub operation: OperationId,
+    /// What a reply names as its cause.
+    pub message: MessageId,
+    pub status: AttemptStatus,
+    /// Whether the state that the case is in now waits, or waited, for it.
+    pub awaited: bool,
+    pub started_at: Time,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub data: Value,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub result: Value,
+    /// It ended without the peer's word, so a success may still come.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unanswered: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<OpenTask>,
+    /// What is being asked of the peer: the step while it is pending, and later its undo.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub errand: Option<Box<Errand>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undo: Option<Undoing>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum AttemptStatus {
+    Pending,
+    Done,
+    Failed,
+    Abandoned,
+    Undoing,
+    Undone,
+    Stuck,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct OpenTask {
+    pub due: Option<Time>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Undoing {
+    /// The revision at which it was wanted. Those of one change run one after the other.
+    pub batch: i64,
+    /// The undos sent so far. Only a reply to the last one settles it.
+    pub messages: Vec<MessageId>,
+}
+
+/// A message or a call, with all that it takes to repeat it unchanged.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Errand {
+    pub id: MessageId,
+    pub route: Route,
+    pub origin: Origin,
+    /// None while it waits for an earlier attempt's undo.
+    pub sent: Option<Sending>,
+    pub expires_at: Option<Time>,
+    /// The next resend or retry, or the end of the lease on the call that is under way.
+    pub due: Option<Time>,
+    pub give_up_at: Option<Time>,
+    pub tries: u32,
+    pub is_calling: bool,
+    /// The peer may have done the work.
+    pub is_uncertain: bool,
+    pub last_error: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Sending {
+    pub at: Time,
+    pub version: i64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Route {
+    /// The fact that a reaction answers.
+    Fact {
+        kind: String,
+        sequence: i64,
+    },
+    Request {
+        kind: String,
+    },
+    Post {
+        peer: String,
+        path: String,
+        status: Option<String>,
+    },
+}
+
+impl Attempt {
+    pub fn is_pending(&self) -> bool {
+        self.status == AttemptStatus::Pending
+    }
+
+    /// A later attempt of its step must wait for it.
+    pub fn is_in_the_way(&self) -> bool {
+        matches!(self.status, AttemptStatus::Undoing | AttemptStatus::Stuck)
+    }
+
+    pub fn is_settled(&self) -> bool {
+        !self.is_pending() && !self.is_in_the_way()
+    }
+
+    pub fn is_being_undone(&self) -> bool {
+        self.is_in_the_way() && self.undo.is_some()
+    }
+
+    pub fn is_queued(&self) -> bool {
+        self.errand.as_ref().map_or(self.status == AttemptStatus::Undoing, |errand| errand.sent.is_none())
+    }
+
+    pub fn wakes_at(&self) -> Option<Time> {
+        self.errand.iter().flat_map(|errand| errand.due.into_iter().chain(errand.give_up_at)).min()
+    }
+}

@@ -1,0 +1,47 @@
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use super::Refusal;
+use super::command::check_not_erased;
+use super::draft::Draft;
+
+impl Draft<'_> {
+    /// Erases at once if it can, and else as soon as the attempts are settled.
+    pub fn request_erasure(&mut self) -> Result<(), Refusal> {
+        check_not_erased(&self.case)?;
+        if !self.case.closed {
+            return Err(Refusal::NotNow("only a closed case can be erased".into()));
+        }
+        if self.case.progress.legal_hold {
+            return Err(Refusal::NotNow("the case is under a legal hold".into()));
+        }
+        self.case.progress.erase_at = Some(self.now);
+        if self.case.erases_at().is_some() {
+            self.erase();
+        } else {
+            self.remark("erasure waits for unsettled attempts");
+            self.end_entry();
+        }
+        Ok(())
+    }
+
+    /// Who did what, and when, stays.
+    pub fn erase(&mut self) {
+        self.case.data = Arc::new(Map::new().into());
+        let progress = &mut self.case.progress;
+        progress.attempts.iter_mut().for_each(|attempt| (attempt.data, attempt.result) = (Value::Null, Value::Null));
+        progress.documents.clear();
+        progress.attention.clear();
+        (progress.erased, progress.erase_at) = (true, None);
+        // What this same change has written so far is not stored yet, and would escape.
+        for entry in &mut self.entries {
+            entry.content.changes.clear();
+            entry.content.facts.iter_mut().for_each(|fact| fact.data = Map::new().into());
+        }
+        self.erases = true;
+        self.publish(self.case_type.fact_type("erased"), json!({"state": self.case.state}));
+        self.remark("erased");
+        self.end_entry();
+    }
+}

@@ -1,0 +1,188 @@
+//! Asking a peer: when a message or a call goes out, goes out again, and is given up.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::draft::Draft;
+use super::scope::{Extras, scope};
+use super::{Attempt, Concern, Errand, Fault, MessageId, OperationId, Request, Route, Sending};
+use crate::calendar::{Exact, Time};
+use crate::definition::{Leg, Step};
+
+const GIVE_UP: Exact = Exact::hours(24);
+const UNDO_RESEND: Exact = Exact::seconds(60);
+/// A resend's pause doubles up to this many times.
+const DOUBLINGS: u32 = 5;
+const FIRST_CALL_RETRY: Duration = Duration::from_millis(500);
+const CALL_DOUBLINGS: u32 = 9;
+/// Beyond the time that asking for the status and posting can take.
+const CALL_LEASE_MARGIN: Duration = Duration::from_secs(5);
+const KEPT_UNDO_MESSAGES: usize = 20;
+
+pub(super) fn operation_variable(attempt: &Attempt) -> Value {
+    json!({"id": attempt.operation, "data": attempt.data, "result": attempt.result})
+}
+
+impl Errand {
+    /// Doubles with each try, less up to a quarter. The jitter comes from the id, since a decision has no dice.
+    fn pause(&self, first: Duration, doublings: u32) -> Duration {
+        let jitter = f64::from(self.id.0.as_bytes()[self.tries as usize % 6]) / 255.0;
+        first.saturating_mul(1 << self.tries.saturating_sub(1).min(doublings)).mul_f64(1.0 - jitter / 4.0)
+    }
+
+    pub(super) fn retry_call(&mut self, now: Time, not_before: Option<Duration>) {
+        self.is_calling = false;
+        self.due =
+            Some(Exact(self.pause(FIRST_CALL_RETRY, CALL_DOUBLINGS).max(not_before.unwrap_or_default())).after(now));
+    }
+}
+
+impl<'a> Draft<'a> {
+    pub fn errand(&self, id: MessageId, route: Route) -> Box<Errand> {
+        Box::new(Errand {
+            id,
+            route,
+            origin: self.entry.origin.clone(),
+            sent: None,
+            expires_at: None,
+            due: None,
+            give_up_at: None,
+            tries: 0,
+            is_calling: false,
+            is_uncertain: false,
+            last_error: None,
+        })
+    }
+
+    pub fn route(&self, step: &Step, leg: Leg, attempt: &Attempt) -> Result<Route, Fault> {
+        let Some(post) = leg.post else { return Ok(Route::Request { kind: leg.request.unwrap_or_default().into() }) };
+        let variable = operation_variable(attempt);
+        let scope =
+            scope(self.case_type, &self.case, Extras { operation: Some(&variable), ..Extras::default() }, self.now);
+        let status = leg.status.map(|status| status.render(&scope)).transpose()?;
+        Ok(Route::Post { peer: step.peer.clone().unwrap_or_default(), path: post.render(&scope)?, status })
+    }
+
+    /// The leg that the attempt's errand is on.
+    pub fn leg_of(&self, operation: OperationId) -> Option<Leg<'a>> {
+        let step = self.step_of(operation)?;
+        if self.case.attempt(operation)?.undo.is_some() { step.backward() } else { Some(step.forward()) }
+    }
+
+    /// At the end of a change. The undos of one change go latest first, one after the other, and a step's
+    /// new attempt goes only when no earlier one is being undone or stuck.
+    pub fn send_what_may_go(&mut self) {
+        let attempts = &self.case.progress.attempts;
+        let may_go = |(index, attempt): &(usize, &Attempt)| {
+            let (earlier, later) = attempts.split_at(*index);
+            let batch = |attempt: &Attempt| attempt.undo.as_ref().map(|undo| undo.batch);
+            attempt.is_queued()
+                && match batch(attempt) {
+                    Some(own) => !later.iter().skip(1).any(|other| other.is_in_the_way() && batch(other) == Some(own)),
+                    None => !earlier.iter().any(|other| other.is_in_the_way() && other.step == attempt.step),
+                }
+        };
+        for operation in
+            attempts.iter().enumerate().filter(may_go).map(|(_, attempt)| attempt.operation).collect::<Vec<_>>()
+        {
+            match self.prepare_undo(operation) {
+                Ok(()) => self.send_first(operation),
+                Err(fault) => self.get_stuck(operation, &format!("its undo cannot be sent: {fault}")),
+            }
+        }
+    }
+
+    fn prepare_undo(&mut self, operation: OperationId) -> Result<(), Fault> {
+        let id = MessageId(self.make_id());
+        let Some(attempt) = self.case.attempt(operation).filter(|attempt| attempt.undo.is_some()) else {
+            return Ok(());
+        };
+        let (step, leg) = self
+            .step_of(operation)
+            .zip(self.leg_of(operation))
+            .ok_or_else(|| Fault::Impossible("the step has none".into()))?;
+        let errand = self.errand(id, self.route(step, leg, attempt)?);
+        self.edit(operation, |attempt| {
+            let messages = &mut attempt.undo.get_or_insert_default().messages;
+            messages.drain(..messages.len().saturating_sub(KEPT_UNDO_MESSAGES));
+            messages.push(id);
+            attempt.errand = Some(errand);
+        });
+        Ok(())
+    }
+
+    pub fn send_first(&mut self, operation: OperationId) {
+        let Some(leg) = self.leg_of(operation) else { return };
+        let sending = Sending { at: self.now, version: self.coming_version() };
+        self.edit(operation, |attempt| {
+            // An awaited message is the state's timeout's to end; all else must end by itself.
+            let must_end = leg.is_undo || leg.post.is_some() || !attempt.awaited;
+            if let Some(errand) = &mut attempt.errand {
+                errand.sent.get_or_insert(sending);
+                errand.give_up_at = leg.give_up.or(must_end.then_some(GIVE_UP)).map(|limit| limit.after(sending.at));
+            }
+        });
+        self.send(operation);
+    }
+
+    pub fn send(&mut self, operation: OperationId) {
+        let Some((step, leg)) = self.step_of(operation).zip(self.leg_of(operation)) else { return };
+        let (now, mut request) = (self.now, None);
+        self.edit(operation, |attempt| {
+            let Some(errand) = attempt.errand.as_deref_mut() else { return };
+            errand.tries += 1;
+            let mut data = if leg.is_undo {
+                json!({"request": attempt.data, "result": attempt.result})
+            } else {
+                attempt.data.clone()
+            };
+            if leg.post.is_some() {
+                // A lease that ran out: the worker died, perhaps after the peer had its call.
+                errand.is_uncertain |= std::mem::replace(&mut errand.is_calling, true);
+                errand.due = Some(Exact(2 * step.call_time + CALL_LEASE_MARGIN).after(now));
+                if leg.is_undo {
+                    data["operationId"] = json!(operation);
+                }
+            } else {
+                let resend = leg.resend.or(leg.is_undo.then(|| step.resend.unwrap_or(UNDO_RESEND)));
+                errand.due = resend.map(|first| Exact(errand.pause(first.0, DOUBLINGS)).after(now));
+            }
+            // A reaction's fact goes out the first time as the fact that it is.
+            let is_out_already = matches!(errand.route, Route::Fact { .. }) && errand.tries == 1;
+            request = (!is_out_already).then(|| Request { operation, errand: errand.clone(), data });
+        });
+        self.requests.extend(request);
+    }
+
+    /// An undo that is given up is still sent again, until it is answered.
+    pub fn give_up(&mut self, operation: OperationId) {
+        let mut given_up = None;
+        self.edit(operation, |attempt| {
+            given_up = attempt.errand.as_deref_mut().map(|errand| {
+                errand.give_up_at = None;
+                let is_uncertain =
+                    errand.is_uncertain || errand.is_calling || matches!(errand.route, Route::Request { .. });
+                (
+                    attempt.undo.is_some(),
+                    is_uncertain,
+                    errand.last_error.clone().unwrap_or_else(|| "it did not answer".into()),
+                )
+            });
+        });
+        match given_up {
+            Some((true, _, reason)) => {
+                self.get_stuck(operation, &format!("its undo was not answered in time: {reason}"))
+            }
+            Some((false, is_uncertain, reason)) => {
+                let failed = self.all_or_nothing(|draft| {
+                    draft.fail(operation, json!({"error": reason}), is_uncertain, Extras::default())
+                });
+                failed.unwrap_or_else(|fault| {
+                    self.raise(Concern::Attempt(operation), format!("a step cannot be given up: {fault}"))
+                });
+            }
+            None => {}
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! What a change leaves on the record.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use super::{BlobId, Event, GateVerdict, MessageId};
+use crate::calendar::Time;
+use crate::telemetry::Trace;
+
+/// One line of a case's history.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub sequence: i64,
+    pub at: Time,
+    /// The case's version after the commit that this entry is part of.
+    pub version: i64,
+    pub type_version: i32,
+    pub origin: Origin,
+    pub from: Option<String>,
+    /// The state entered, if any.
+    pub to: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gates: Vec<GateVerdict>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refused: Option<String>,
+    /// What happened, in casework's words. Holds no case data.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
+    /// Why an operator did it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub document: Option<BlobId>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_note: bool,
+    #[serde(default)]
+    pub content: Content,
+}
+
+/// All of an entry that erasure removes.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Content {
+    /// The new value of each top-level field that changed; null for one that was removed.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub changes: Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// Kept with the entry, so that they can be sent again as they were.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub facts: Vec<Fact>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub cause: Cause,
+    /// The action, the event's type or the timer.
+    pub name: String,
+    /// A caller's id or a peer's source.
+    pub actor: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub causation_id: Option<String>,
+    pub trace: Trace,
+}
+
+impl Origin {
+    pub(super) fn new(cause: Cause, name: &str, actor: Option<&str>, trace: &Trace) -> Self {
+        Self { cause, name: name.into(), actor: actor.map(str::to_owned), causation_id: None, trace: trace.clone() }
+    }
+
+    pub(super) fn of_event(event: &Event) -> Self {
+        Self {
+            causation_id: Some(event.id.clone()),
+            ..Self::new(Cause::Message, &event.kind, Some(&event.source), &event.trace)
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Cause {
+    Action,
+    Message,
+    Timer,
+    Operator,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Fact {
+    pub id: MessageId,
+    pub sequence: i64,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub data: Value,
+}

@@ -1,0 +1,143 @@
+//! Taking an outcome, key by key, and entering the state that it names.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::draft::Draft;
+use super::scope::Extras;
+use super::{AttemptStatus, Concern, Fault};
+use crate::definition::{Outcome, Outcomes, PREVIOUS, State};
+
+/// Conditional `next`s can loop in ways that no check of the file can see.
+const MAX_STATES_AT_ONCE: usize = 100;
+pub(super) const MAX_ASSIGNEE_BYTES: usize = 255;
+
+impl<'a> Draft<'a> {
+    /// Takes the first outcome that holds, and then whatever the states that it enters do at once.
+    pub fn take(&mut self, first: &'a Outcomes, extras: Extras) -> Result<(), Fault> {
+        let mut outcomes = first;
+        for hop in 0..MAX_STATES_AT_ONCE {
+            let outcome = self.choose(outcomes, extras)?;
+            if hop > 0 && outcome.is_empty() {
+                return Ok(());
+            }
+            let following = self.apply(outcome, extras)?;
+            self.end_entry();
+            match following {
+                Some(next) => outcomes = next,
+                None => return Ok(()),
+            }
+        }
+        Err(Fault::Impossible(format!("the case would pass through more than {MAX_STATES_AT_ONCE} states at once")))
+    }
+
+    fn choose(&self, outcomes: &'a Outcomes, extras: Extras) -> Result<&'a Outcome, Fault> {
+        for outcome in &outcomes.0 {
+            if self.holds(&outcome.condition, extras)? {
+                return Ok(outcome);
+            }
+        }
+        Err(Fault::Impossible("no outcome of the list holds".into()))
+    }
+
+    /// Gives the outcomes that the new state takes at once.
+    fn apply(&mut self, outcome: &'a Outcome, extras: Extras) -> Result<Option<&'a Outcomes>, Fault> {
+        if let Some(patch) = &outcome.set {
+            self.set(self.render(patch, extras)?)?;
+        }
+        // `create` may leave required fields for its `set`; without one they are still missing.
+        if outcome.set.is_some() || self.case.state.is_empty() {
+            self.check_data()?;
+        }
+        let assignee_before = self.case.assignee.clone();
+        if let Some(assignee) = &outcome.assign {
+            self.case.assignee = match self.render(assignee, extras)? {
+                Value::Null => None,
+                Value::String(id) if (1..=MAX_ASSIGNEE_BYTES).contains(&id.len()) => Some(id),
+                _ => return Err(Fault::Impossible("`assign` gave neither someone's id nor null".into())),
+            };
+        }
+        for (deadline, length) in &outcome.extend {
+            self.extend(deadline, self.render(length, extras)?)?;
+        }
+        for (kind, data) in &outcome.emit {
+            self.publish(kind.clone(), self.render(data, extras)?);
+        }
+        outcome.undo.iter().for_each(|step| self.undo_step(step));
+        for step in &outcome.start {
+            self.start_attempt(step, false)?;
+        }
+        let following = match &outcome.to {
+            Some(target) => self.enter(target)?,
+            None if self.entry.content.changes.is_empty() => None,
+            None => self.publish_about_case(self.case_type.fact_type("changed"), []).map(|()| None)?,
+        };
+        if self.case.assignee != assignee_before {
+            self.announce_assignee()?;
+        }
+        Ok(following)
+    }
+
+    pub fn set(&mut self, patch: Value) -> Result<(), Fault> {
+        let fields = patch.as_object().ok_or_else(|| Fault::Impossible("`set` did not give an object".into()))?;
+        let before = self.case.data.clone();
+        json_patch::merge(Arc::make_mut(&mut self.case.data), &patch);
+        let changed = fields.keys().filter(|name| before.get(name) != self.case.data.get(name));
+        self.entry.content.changes.extend(changed.map(|name| (name.clone(), self.case.data[name].clone())));
+        Ok(())
+    }
+
+    pub fn check_data(&self) -> Result<(), Fault> {
+        let errors = self.case_type.data.schema.errors(&self.case.data);
+        if errors.is_empty() { Ok(()) } else { Err(Fault::Misfit(errors)) }
+    }
+
+    pub fn announce_assignee(&mut self) -> Result<(), Fault> {
+        self.remark(format!("assigned to {}", self.case.assignee.as_deref().unwrap_or("no one")));
+        self.publish_about_case(self.case_type.fact_type("assigned"), [("assignee", self.case.assignee.clone().into())])
+    }
+
+    fn enter(&mut self, target: &str) -> Result<Option<&'a Outcomes>, Fault> {
+        let name = if target == PREVIOUS { self.case.progress.previous_state.as_deref() } else { Some(target) };
+        let (name, state) = name
+            .and_then(|name| self.case_type.states.get_key_value(name))
+            .ok_or_else(|| Fault::Impossible(format!("the case has no state `{target}` to go to")))?;
+        self.arrive(name, state)?;
+        self.publish_about_case(self.case_type.state_fact_type(name), [])?;
+        for step in &state.awaits {
+            self.start_attempt(step, true)?;
+        }
+        Ok(state.next.as_ref().or(self.done_outcomes()))
+    }
+
+    /// All that entering a state does without sending anything of its own.
+    pub fn arrive(&mut self, name: &str, state: &State) -> Result<(), Fault> {
+        self.abandon_awaited();
+        let progress = &mut self.case.progress;
+        progress.attempts.iter_mut().for_each(|attempt| attempt.awaited = false);
+        progress.timers.retain(|timer| !timer.kind.is_of_state());
+        progress.attention.retain(|attention| !matches!(&attention.about, Concern::Timer(kind) if kind.is_of_state()));
+        progress.fired.clear();
+        if name != self.case.state {
+            progress.previous_state = self.entry.from.clone();
+        }
+        self.put_in(name, state);
+        self.entry.to = Some(name.into());
+        self.move_clocks()?;
+        self.arm_state_timers(state)
+    }
+
+    pub fn put_in(&mut self, name: &str, state: &State) {
+        let retained_until = self.case_type.retain.map(|retain| self.case_type.calendar.term(self.now, retain).due);
+        self.case.progress.erase_at = self.case.progress.erase_at.or(retained_until).filter(|_| state.is_final);
+        (self.case.state, self.case.closed) = (name.into(), state.is_final);
+    }
+
+    /// The state's `done`, if all that it awaited has succeeded.
+    pub fn done_outcomes(&self) -> Option<&'a Outcomes> {
+        let all_done =
+            self.case.progress.attempts.iter().all(|attempt| !attempt.awaited || attempt.status == AttemptStatus::Done);
+        self.state()?.done.as_ref().filter(|_| all_done)
+    }
+}

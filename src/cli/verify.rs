@@ -1,0 +1,31 @@
+use super::{Project, required};
+use crate::app;
+use crate::config::Config;
+use crate::jobs::verify::{FIRST, check};
+
+/// Check the cases in the database at DATABASE_URL against the guarantees. It changes nothing
+#[derive(clap::Args)]
+pub struct Verify {
+    #[command(flatten)]
+    project: Project,
+    /// Leave out the closed cases
+    #[arg(long)]
+    open: bool,
+}
+
+impl Verify {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let engine = app::inspect(Config::load(&self.project.config)?, &required("DATABASE_URL")?).await?;
+        let (mut next, mut cases, mut faults) = (Some(FIRST), 0, 0);
+        while let Some(from) = next {
+            let checked = check(&engine, from, self.open).await?;
+            for finding in &checked.findings {
+                println!("{} ({}): {}", finding.case.number, finding.case.id, finding.problem);
+            }
+            (next, cases, faults) = (checked.next, cases + checked.cases, faults + checked.findings.len());
+        }
+        anyhow::ensure!(faults == 0, "{faults} of {cases} cases have a fault");
+        println!("All {cases} cases are sound.");
+        Ok(())
+    }
+}

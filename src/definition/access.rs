@@ -1,0 +1,46 @@
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::expr::Template;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Access {
+    pub all: Vec<Grant>,
+    pub own: Vec<Grant>,
+    pub work: Vec<String>,
+    pub assign: Vec<String>,
+}
+
+/// A role, written alone or as `{role, where}`.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Grant {
+    pub role: String,
+    /// By `search` field. All must hold.
+    pub conditions: IndexMap<String, Template>,
+}
+
+impl TryFrom<Value> for Grant {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Conditional {
+            role: String,
+            r#where: IndexMap<String, Template>,
+        }
+        if let Value::String(role) = value {
+            return Ok(Self { role, conditions: IndexMap::new() });
+        }
+        let written = Conditional::deserialize(value)
+            .map_err(|error| format!("expected a role, or `{{role, where}}`: {error}"))?;
+        if written.r#where.is_empty() {
+            Err("`where` needs a field".into())
+        } else {
+            Ok(Self { role: written.role, conditions: written.r#where })
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The mistakes that show between sections: a name that nothing declares, a key without its partner.
+
+mod outcomes;
+mod people;
+mod saga;
+mod states;
+
+use indexmap::IndexMap;
+
+use super::CaseType;
+use crate::config::{Config, Finding, NAME_RULE, is_name, suggestion};
+
+pub fn findings(case_type: &CaseType, config: &Config) -> Vec<Finding> {
+    let mut check = Check { case_type, config, path: Vec::new(), findings: Vec::new() };
+    check.header();
+    check.at("access", Check::access);
+    check.create();
+    check.each("states", &case_type.states, Check::state);
+    check.each("deadlines", &case_type.deadlines, Check::deadline);
+    check.each("actions", &case_type.actions, Check::action);
+    check.each("documents", &case_type.documents, Check::document);
+    check.each("events", &case_type.events, Check::event);
+    check.each("steps", &case_type.steps, Check::step);
+    check.each("gates", &case_type.gates, Check::gate);
+    check.each("lookups", &case_type.lookups, Check::lookup);
+    check.findings
+}
+
+/// Walks a case type, and keeps the path to where it is.
+struct Check<'a> {
+    case_type: &'a CaseType,
+    config: &'a Config,
+    path: Vec<String>,
+    findings: Vec<Finding>,
+}
+
+impl Check<'_> {
+    fn header(&mut self) {
+        let (case_type, config) = (self.case_type, self.config);
+        self.at("type", |check| check.name(&case_type.name));
+        self.at("version", |check| check.require(case_type.version >= 1, "versions count from 1"));
+        self.at("prefix", |check| check.name(&case_type.prefix()));
+        if let Some(name) = case_type.missing_calendar(config) {
+            self.at("calendar", |check| {
+                check.known("calendar in casework.yaml", name, config.calendars.keys().map(String::as_str))
+            });
+        }
+        self.items("search", &case_type.search, |check, field| {
+            check.known("field in `data`", field, case_type.data.fields().into_iter())
+        });
+        self.template("publish", &case_type.publish, &[]);
+    }
+
+    fn peer(&mut self, peer: &str) {
+        let peers = self.config.peers.keys().map(String::as_str);
+        self.at("peer", |check| check.known("peer in casework.yaml", peer, peers));
+    }
+
+    fn http_peer(&mut self, name: &str) {
+        self.peer(name);
+        let has_url = self.config.peers.get(name).is_none_or(|peer| peer.url.is_some());
+        self.at("peer", |check| {
+            check.require(has_url, "this peer is called over HTTP, so it needs a `url` in casework.yaml")
+        });
+    }
+
+    fn name(&mut self, name: &str) {
+        self.require(is_name(name), NAME_RULE);
+    }
+
+    fn event_type(&mut self, name: &str) {
+        let is_routable = (1..=255).contains(&name.len()) && !name.contains(char::is_control);
+        self.require(is_routable, "an event's type has 1 to 255 bytes, and no control characters");
+    }
+
+    fn all_known<T>(&mut self, key: &str, kind: &str, names: &[String], declared: &IndexMap<String, T>) {
+        self.items(key, names, |check, name| {
+            check.known(kind, name, declared.keys().map(String::as_str));
+            check.require(names.iter().filter(|other| *other == name).count() == 1, "this is in the list twice");
+        });
+    }
+
+    fn known<'n>(&mut self, kind: &str, name: &str, declared: impl Iterator<Item = &'n str> + Clone) {
+        if !declared.clone().any(|declared| declared == name) {
+            let (message, help) = (format!("there is no {kind} named `{name}`"), suggestion(name, declared));
+            self.findings.push(Finding { path: self.path.clone(), message, help: Some(help) });
+        }
+    }
+
+    fn require(&mut self, holds: bool, message: &str) {
+        if !holds {
+            self.findings.push(Finding { path: self.path.clone(), message: message.into(), help: None });
+        }
+    }
+
+    fn each<T>(&mut self, key: &str, section: &IndexMap<String, T>, mut visit: impl FnMut(&mut Self, &str, &T)) {
+        self.at(key, |check| section.iter().for_each(|(name, item)| check.at(name, |check| visit(check, name, item))));
+    }
+
+    fn items<T>(&mut self, key: &str, list: &[T], mut visit: impl FnMut(&mut Self, &T)) {
+        self.at(key, |check| {
+            list.iter().enumerate().for_each(|(index, item)| check.at(index, |check| visit(check, item)))
+        });
+    }
+
+    fn at(&mut self, step: impl ToString, visit: impl FnOnce(&mut Self)) {
+        self.path.push(step.to_string());
+        visit(self);
+        self.path.pop();
+    }
+}

@@ -1,0 +1,120 @@
+//! Outcomes, and the expressions in them and elsewhere.
+
+use super::Check;
+use crate::calendar::Span;
+use crate::definition::{Outcome, Outcomes, PREVIOUS};
+use crate::expr::{Expression, Template, UrlTemplate};
+
+const EVERYWHERE: &[&str] = &["data", "case", "steps", "deadlines", "documents", "now"];
+
+impl Check<'_> {
+    pub(super) fn outcomes(&mut self, key: &str, outcomes: Option<&Outcomes>, variables: &[&str]) {
+        let Some(Outcomes(list)) = outcomes else { return };
+        self.at(key, |check| {
+            check.require(!list.is_empty(), "a list of outcomes cannot be empty; `{}` changes nothing")
+        });
+        let mut remaining = list.len();
+        self.items(key, list, |check, outcome| {
+            remaining -= 1;
+            check
+                .require(remaining > 0 || outcome.condition.is_none(), "a list of outcomes ends with one without `if`");
+            check.require(
+                remaining == 0 || outcome.condition.is_some(),
+                "without `if`, the outcomes after this one are never taken",
+            );
+            check.outcome(outcome, variables);
+        });
+    }
+
+    /// For what opens a case.
+    pub(super) fn must_open<'o>(&mut self, outcomes: impl Iterator<Item = &'o Outcomes>) {
+        let opens = outcomes
+            .flat_map(|outcomes| &outcomes.0)
+            .all(|outcome| outcome.to.as_ref().is_some_and(|to| to != PREVIOUS));
+        self.require(opens, "every outcome of `create` needs `to`, the case's first state");
+    }
+
+    fn outcome(&mut self, outcome: &Outcome, variables: &[&str]) {
+        let case_type = self.case_type;
+        self.condition("if", outcome.condition.as_ref(), variables);
+        let sets_fields = !matches!(outcome.set, Some(Template::Literal(_) | Template::List(_)));
+        self.at("set", |check| check.require(sets_fields, "`set` takes fields with their values"));
+        self.template("set", &outcome.set, variables);
+        self.template("assign", &outcome.assign, variables);
+        self.each("extend", &outcome.extend, |check, deadline, length| {
+            check.known("deadline", deadline, case_type.deadlines.keys().map(String::as_str));
+            check.expressions(length, variables);
+            if let Template::Literal(text) = length
+                && let Err(mistake) = Span::try_from(text.as_str().map_or_else(|| text.to_string(), str::to_owned))
+            {
+                check.require(false, &mistake);
+            }
+        });
+        self.each("emit", &outcome.emit, |check, event_type, data| {
+            check.event_type(event_type);
+            check.require(!event_type.starts_with("case."), "types that start with `case.` are casework's own");
+            check.expressions(data, variables);
+        });
+        self.all_known("undo", "step", &outcome.undo, &case_type.steps);
+        self.items("undo", &outcome.undo, |check, name| {
+            check.require(case_type.steps.get(name).is_none_or(|step| step.undo.is_some()), "this step has no `undo`");
+        });
+        self.all_known("start", "step", &outcome.start, &case_type.steps);
+        self.items("start", &outcome.start, |check, name| {
+            let can_start = case_type.steps.get(name).is_none_or(|step| !step.is_reaction());
+            check.require(
+                can_start,
+                "a reaction starts with its state's fact; `start` takes a `request`, `post` or `task`",
+            );
+        });
+        if let Some(to) = outcome.to.as_ref().filter(|to| *to != PREVIOUS) {
+            self.at("to", |check| check.known("state", to, case_type.states.keys().map(String::as_str)));
+        }
+    }
+
+    pub(super) fn condition(&mut self, key: &str, condition: Option<&Expression>, variables: &[&str]) {
+        self.at(key, |check| condition.iter().for_each(|condition| check.expression(condition, variables)));
+    }
+
+    pub(super) fn url(&mut self, key: &str, url: Option<&UrlTemplate>, variables: &[&str]) {
+        self.at(key, |check| {
+            url.iter().flat_map(|url| url.expressions()).for_each(|each| check.expression(each, variables))
+        });
+    }
+
+    pub(super) fn template(&mut self, key: &str, template: &Option<Template>, variables: &[&str]) {
+        self.at(key, |check| template.iter().for_each(|template| check.expressions(template, variables)));
+    }
+
+    /// For a template that is rendered where there is no case.
+    pub(super) fn reads_only(&mut self, template: &Template, variable: &str) {
+        for used in template.expressions().into_iter().flat_map(Expression::variables) {
+            self.known("variable at this place", used, [variable].into_iter());
+        }
+    }
+
+    fn expressions(&mut self, template: &Template, variables: &[&str]) {
+        match template {
+            Template::Object(fields) => {
+                fields.iter().for_each(|(name, field)| self.at(name, |check| check.expressions(field, variables)))
+            }
+            other => other.expressions().into_iter().for_each(|each| self.expression(each, variables)),
+        }
+    }
+
+    fn expression(&mut self, expression: &Expression, variables: &[&str]) {
+        let case_type = self.case_type;
+        for variable in expression.variables() {
+            self.known("variable at this place", variable, EVERYWHERE.iter().chain(variables).copied());
+        }
+        for path in expression.paths() {
+            let [root, name, ..] = path.as_slice() else { continue };
+            match root.as_str() {
+                "steps" => self.known("step", name, case_type.steps.keys().map(String::as_str)),
+                "gates" => self.known("gate", name, case_type.gates.keys().map(String::as_str)),
+                "deadlines" => self.known("deadline", name, case_type.deadlines.keys().map(String::as_str)),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! What callers may see and do.
+
+use super::Check;
+use crate::definition::{Action, CREATE, DocumentKind, Gate, Lookup};
+
+const IN_A_COMMAND: &[&str] = &["actor", "input"];
+const AFTER_GATES: &[&str] = &["actor", "input", "gates"];
+
+impl Check<'_> {
+    pub(super) fn access(&mut self) {
+        let case_type = self.case_type;
+        for (key, grants) in [("all", &case_type.access.all), ("own", &case_type.access.own)] {
+            self.items(key, grants, |check, grant| {
+                check.each("where", &grant.conditions, |check, field, value| {
+                    check.known("field in `search`", field, case_type.search.iter().map(String::as_str));
+                    check.reads_only(value, "actor");
+                });
+            });
+        }
+        for (key, roles) in [("work", &case_type.access.work), ("assign", &case_type.access.assign)] {
+            self.items(key, roles, |check, role| {
+                check.known("role in `all`", role, case_type.access.all.iter().map(|grant| &*grant.role))
+            });
+        }
+    }
+
+    pub(super) fn create(&mut self) {
+        let case_type = self.case_type;
+        let is_opened = case_type.create.is_some() || case_type.events.values().any(|event| event.create.is_some());
+        self.require(is_opened, "nothing opens a case of this type: add `create`, or an event that has it");
+        if let Some(create) = &case_type.create {
+            self.at(CREATE, |check| {
+                let is_plain = create.from.is_none() && create.input.is_none() && create.not_by.is_empty();
+                check.require(is_plain, "`create` takes no `from`, `input` or `not_by`: its input is the data");
+                check.must_open(create.outcomes());
+                check.command(create);
+            });
+        }
+    }
+
+    pub(super) fn action(&mut self, name: &str, action: &Action) {
+        self.name(name);
+        self.require(name != CREATE, "`create` is a section of its own, beside `actions`");
+        self.require(action.from.is_some(), "an action needs `from`: a list of states, or `any`");
+        self.from(&action.from);
+        self.command(action);
+    }
+
+    fn command(&mut self, action: &Action) {
+        let case_type = self.case_type;
+        self.at("roles", |check| check.require(!action.roles.is_empty(), "without a role, no one can do this"));
+        self.roles("roles", &action.roles);
+        self.items("require", &action.require, |check, requirement| {
+            check.condition("that", Some(&requirement.that), IN_A_COMMAND)
+        });
+        let tasks = case_type.steps.iter().filter(|(_, step)| step.task.is_some()).map(|(name, _)| name);
+        let deeds: Vec<&str> = case_type.actions.keys().chain(tasks).map(String::as_str).chain([CREATE]).collect();
+        self.items("not_by", &action.not_by, |check, name| check.known("action", name, deeds.iter().copied()));
+        self.all_known("gates", "gate", &action.gates, &case_type.gates);
+        let can_be_unavailable = action.unavailable.is_none() || !action.gates.is_empty();
+        self.at("unavailable", |check| {
+            check.require(can_be_unavailable, "`unavailable` is for when a gate is, and there is no gate")
+        });
+        self.outcomes("unavailable", action.unavailable.as_ref(), AFTER_GATES);
+        self.outcomes("then", Some(&action.then), AFTER_GATES);
+    }
+
+    pub(super) fn document(&mut self, name: &str, kind: &DocumentKind) {
+        self.name(name);
+        self.roles("upload", &kind.upload);
+        self.roles("verify", &kind.verify);
+        self.roles("read", kind.read.as_deref().unwrap_or_default());
+        self.items("media", &kind.media, |check, media| {
+            check.require(
+                media.contains('/') && *media == media.to_lowercase(),
+                "write a media type as `application/pdf` or `image/*`",
+            );
+        });
+    }
+
+    pub(super) fn gate(&mut self, name: &str, gate: &Gate) {
+        self.name(name);
+        self.http_peer(&gate.peer);
+        self.require(gate.get.is_some() != gate.post.is_some(), "a gate has either `get` or `post`");
+        self.require(gate.body.is_none() || gate.post.is_some(), "`body` needs `post`");
+        self.url("get", gate.get.as_ref(), IN_A_COMMAND);
+        self.url("post", gate.post.as_ref(), IN_A_COMMAND);
+        self.template("body", &gate.body, IN_A_COMMAND);
+        self.condition("pass", Some(&gate.pass), &["actor", "input", "response"]);
+        self.items("refuse_on", &gate.refuse_on, |check, status| {
+            let is_answer = (400..500).contains(status) && ![408, 429].contains(status);
+            check.require(
+                is_answer,
+                "`refuse_on` takes statuses from 400 to 499, but not 408 and 429, which mean: try again",
+            );
+        });
+    }
+
+    pub(super) fn lookup(&mut self, name: &str, lookup: &Lookup) {
+        self.name(name);
+        self.http_peer(&lookup.peer);
+        self.url("get", Some(&lookup.get), &[]);
+    }
+
+    /// No one acts on a case that they cannot see.
+    pub(super) fn roles(&mut self, key: &str, roles: &[String]) {
+        let access = &self.case_type.access;
+        self.items(key, roles, |check, role| {
+            check.known("role in `access`", role, access.all.iter().chain(&access.own).map(|grant| &*grant.role))
+        });
+    }
+}

@@ -1,0 +1,148 @@
+//! Brings in cases from another system. The file is read into rows when it is uploaded; the job opens them.
+
+mod cells;
+mod lines;
+mod rows;
+mod table;
+
+use std::collections::HashMap;
+
+use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use utoipa::IntoParams;
+use uuid::Uuid;
+
+pub use cells::is_guarded;
+pub use rows::prepare;
+
+use super::json_line;
+use super::runner::{Halt, Runner};
+use crate::case::{BlobId, CaseId, Command, Decision, Input, Refusal, Verb, Verdicts, decide};
+use crate::definition::CaseType;
+use crate::engine::{Birth, Failure};
+use crate::store::{Name, Output};
+use rows::{Line, Row};
+
+#[derive(Debug, Clone, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[into_params(parameter_in = Query, rename_all = "camelCase")]
+pub struct Options {
+    #[serde(rename = "type")]
+    #[param(rename = "type")]
+    pub type_name: String,
+    /// Changes nothing, and reports what would go wrong.
+    #[serde(default)]
+    pub dry_run: bool,
+    /// How to read a date such as 01/02/2027.
+    #[param(inline)]
+    pub dates: Option<DateOrder>,
+    /// How to read a number such as 1.234.
+    #[param(inline)]
+    pub decimal: Option<DecimalSign>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, utoipa::ToSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum DateOrder {
+    Dmy,
+    Mdy,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, utoipa::ToSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum DecimalSign {
+    Point,
+    Comma,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Import {
+    options: Options,
+    /// Each chunk is a JSON list of lines.
+    pub rows: BlobId,
+    count: i64,
+    /// The highest of its numbers that casework could hand out itself.
+    last_number: Option<i64>,
+}
+
+impl Import {
+    pub(super) async fn run(&self, runner: &mut Runner<'_>) -> Result<(), Halt> {
+        let engine = runner.engine;
+        let case_type = engine
+            .catalog
+            .current(&self.options.type_name)
+            .ok_or_else(|| Halt::Setback("this instance lacks the case type".into()))?;
+        if let Some(last) = self.last_number.filter(|_| !self.options.dry_run) {
+            engine.store.session().skip_numbers(&case_type.prefix(), last).await?;
+        }
+        runner.job.total = Some(self.count);
+        for position in runner.checkpoint().unwrap_or(0).. {
+            let chunk = engine.store.session().chunk(self.rows, position).await?;
+            let lines: Vec<Line> = chunk
+                .as_deref()
+                .map(serde_json::from_slice)
+                .transpose()
+                .map_err(std::io::Error::from)?
+                .unwrap_or_default();
+            let names: Vec<String> =
+                lines.iter().flat_map(|line| line.row.iter().flat_map(|row| row.names(&case_type))).collect();
+            let known = engine.store.session().names(&runner.actor.tenant, &names).await?;
+            let imports: Vec<_> = lines.iter().map(|line| self.import(runner, &case_type, line, &known)).collect();
+
+            let mut report = Output::default();
+            for (line, result) in lines.iter().zip(join_all(imports).await) {
+                match result {
+                    Ok(outcome) => runner.count(outcome),
+                    Err(failure @ (Failure::Store(_) | Failure::Conflict)) => return Err(failure.into()),
+                    Err(failure) => {
+                        runner.count("failed");
+                        report.bytes.extend(json_line(&json!({"row": line.number, "error": failure.to_string()})));
+                    }
+                }
+            }
+            if runner.save(lines.len(), report, chunk.map(|_| position + 1)).await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn import(
+        &self,
+        runner: &Runner<'_>,
+        case_type: &CaseType,
+        line: &Line,
+        known: &HashMap<String, Name>,
+    ) -> Result<&'static str, Failure> {
+        let (engine, actor) = (runner.engine, runner.actor);
+        let row: &Row = line.row.as_ref().map_err(|mistake| Refusal::invalid("", mistake))?;
+        if let Some(id) = row.names(case_type).find_map(|name| known.get(&name)?.case) {
+            let existing = engine.load(id).await?.ok_or(Failure::Conflict)?;
+            let is_same = existing.type_name == case_type.name
+                && existing.reference == row.reference
+                && row.number.as_ref().is_none_or(|number| *number == existing.number);
+            return if existing.progress.imported && is_same {
+                Ok("skipped")
+            } else {
+                Err(Failure::Duplicate("number or reference"))
+            };
+        }
+        let birth = Birth {
+            number: row.number.as_deref(),
+            created_at: row.created_at,
+            ..Birth::new(&actor.tenant, row.created_by.as_deref().unwrap_or(&actor.id), row.reference.as_deref())
+        };
+        let command =
+            Command::new(actor, Verb::Import(Box::new(row.imported.clone())), row.data.clone().into(), runner.trace);
+        if !self.options.dry_run {
+            return engine.create(&case_type.name, birth, &command, None).await.map(|_| "imported");
+        }
+        let now = engine.clock.now();
+        let unopened = birth.case(case_type, CaseId(Uuid::nil()), birth.number.unwrap_or_default(), now);
+        match decide(case_type, &unopened, &Input::Command(command), &Verdicts::default(), now) {
+            Decision::Refuse { refusal, .. } => Err(refusal.into()),
+            _ => Ok("importable"),
+        }
+    }
+}

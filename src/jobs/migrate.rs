@@ -1,0 +1,132 @@
+//! Moves the cases of older versions to the version in this instance's files.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+
+use super::runner::{Halt, Runner};
+use super::{Reason, json_line};
+use crate::case::{Command, Decision, Input, Intervention, Migration, Refusal, Verdicts, decide};
+use crate::config::suggestion;
+use crate::engine::{Engine, Failure};
+use crate::expr::Template;
+use crate::queries::{Limit, ListQuery, Sort};
+use crate::store::Output;
+use crate::view::Visible;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Migrate {
+    #[serde(rename = "type")]
+    type_name: String,
+    /// Every older version, if absent.
+    from: Option<i32>,
+    to: i32,
+    /// Old name to new, for the states that are renamed or gone.
+    #[serde(default)]
+    states: BTreeMap<String, String>,
+    /// A patch for the data, as an outcome's `set`.
+    #[schema(value_type = Option<Object>)]
+    set: Option<Value>,
+    /// Closed cases too, as before reopening some.
+    #[serde(default)]
+    include_closed: bool,
+    /// Changes nothing, and reports what would happen to each case.
+    #[serde(default)]
+    dry_run: bool,
+    reason: Reason,
+}
+
+impl Migrate {
+    pub(super) fn plan(&self, engine: &Engine) -> Result<Migration, Failure> {
+        let target =
+            engine.catalog.version(&self.type_name, self.to).ok_or(Failure::NotFound("version of a case type"))?;
+        let versions = engine.catalog.versions(Some(&self.type_name)).concat();
+        let older = || {
+            versions
+                .iter()
+                .filter(|each| each.version < self.to)
+                .flat_map(|each| each.states.keys().map(String::as_str))
+                .unique()
+        };
+        for (old, new) in &self.states {
+            let unknown = |name, help| Refusal::invalid("/states", format!("there is no state `{name}`; {help}"));
+            if !older().contains(old.as_str()) {
+                return Err(unknown(old, suggestion(old, older())).into());
+            }
+            if !target.states.contains_key(new) {
+                return Err(unknown(new, suggestion(new, target.states.keys().map(String::as_str))).into());
+            }
+        }
+        let patch = self
+            .set
+            .clone()
+            .map(Template::try_from)
+            .transpose()
+            .map_err(|mistake| Refusal::invalid("/set", mistake))?;
+        Ok(Migration { target, states: self.states.clone(), patch: patch.map(Arc::new) })
+    }
+
+    pub(super) async fn run(&self, runner: &mut Runner<'_>) -> Result<(), Halt> {
+        let engine = runner.engine;
+        engine.catalog.refresh().await?;
+        let command = runner.operate(Intervention::Migrate(self.plan(engine)?), &self.reason);
+        let query =
+            ListQuery { sort: Sort::Oldest, closed: (!self.include_closed).then_some(false), ..ListQuery::default() };
+        let filter = query.filter(engine, runner.actor, Some(&self.type_name))?;
+        loop {
+            let (cases, next) = runner.next_cases(&filter, Limit::MOST).await?;
+            let is_due = |case: &&Visible| {
+                case.case.type_version < self.to
+                    && self.from.is_none_or(|from| from == case.case.type_version)
+                    && !case.case.progress.erased
+            };
+            let migrations: Vec<_> =
+                cases.iter().filter(is_due).map(|case| self.migrate(engine, case, &command)).collect();
+            let mut report = Output::default();
+            for (case, result) in cases.iter().filter(is_due).zip(join_all(migrations).await) {
+                let (outcome, key, detail) = match result {
+                    Ok(effects) => (if self.dry_run { "migratable" } else { "migrated" }, "effects", json!(effects)),
+                    Err(failure @ (Failure::Refused(_) | Failure::TooLarge(_))) => {
+                        ("refused", "error", json!(failure.to_string()))
+                    }
+                    Err(failure) => return Err(failure.into()),
+                };
+                runner.count(outcome);
+                report.bytes.extend(json_line(
+                    &json!({"number": case.case.number, "state": case.case.state, "outcome": outcome, key: detail}),
+                ));
+            }
+            if runner.save(cases.len(), report, next).await? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// What it does to the case, in the words of the history.
+    async fn migrate(&self, engine: &Engine, case: &Visible, command: &Command) -> Result<Vec<String>, Failure> {
+        let entries = match decide(
+            &case.case_type,
+            &case.case,
+            &Input::Command(command.clone()),
+            &Verdicts::default(),
+            engine.clock.now(),
+        ) {
+            Decision::Commit(change) => change.entries,
+            Decision::Refuse { refusal, .. } => return Err(refusal.into()),
+            _ => Vec::new(),
+        };
+        if !self.dry_run {
+            engine.act_and(case.case.id, None, command, None, |_| {}).await?;
+        }
+        Ok(entries
+            .into_iter()
+            .flat_map(|entry| entry.remarks.into_iter().chain(entry.to.map(|state| format!("enters `{state}`"))))
+            .collect())
+    }
+}

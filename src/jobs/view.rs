@@ -1,0 +1,53 @@
+use serde::Serialize;
+use serde_json::Value;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use crate::calendar::Time;
+use crate::store::{Job, JobStatus};
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Job)]
+pub struct JobView<'a> {
+    id: Uuid,
+    kind: &'a str,
+    status: JobStatus,
+    #[schema(value_type = String, format = DateTime)]
+    created_at: Time,
+    progress: Progress,
+    /// From the pace so far; null until there is one.
+    estimated_completion_seconds: Option<i64>,
+    /// How many items came to what.
+    #[schema(value_type = Object)]
+    summary: &'a Value,
+    /// Null until it has succeeded, and again once an erasure has taken the result.
+    result_url: Option<String>,
+    error: Option<&'a str>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Progress {
+    done: i64,
+    total: Option<i64>,
+}
+
+impl<'a> JobView<'a> {
+    pub fn new(job: &'a Job, now: Time) -> Self {
+        let running_since = job.started_at.filter(|_| job.status == JobStatus::Processing && job.done > 0);
+        let estimate = running_since
+            .zip(job.total)
+            .map(|(since, total)| (now - since).as_seconds_f64() * (total - job.done).max(0) as f64 / job.done as f64);
+        Self {
+            id: job.id,
+            kind: &job.kind,
+            status: job.status,
+            created_at: job.created_at,
+            progress: Progress { done: job.done, total: job.total.map(|total| total.max(job.done)) },
+            estimated_completion_seconds: estimate.map(|seconds| seconds.ceil() as i64),
+            summary: &job.summary,
+            result_url: job.result().map(|_| format!("/v1/jobs/{}/result", job.id)),
+            error: job.error.as_deref(),
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! From a list's query to what the store looks for, within what the caller may see.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
+
+use super::{Cursor, Limit};
+use crate::calendar::Calendar;
+use crate::case::{Actor, Reach, Refusal, Sight, Term, reaches, words};
+use crate::config::suggestion;
+use crate::definition::CaseType;
+use crate::engine::{Engine, Failure};
+use crate::store::{ListFilter, Position, Scope, SortKey, TermFilter};
+
+const MAX_TERM_FILTERS: usize = 10;
+
+/// Beside these, `data.FIELD`, `data.FIELD.gte` and `data.FIELD.lte` filter by a field in the type's `search`.
+#[derive(Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields, default, rename_all = "camelCase")]
+#[into_params(parameter_in = Query, rename_all = "camelCase")]
+pub struct ListQuery {
+    /// One state, or several with commas between them.
+    pub state: Option<String>,
+    pub closed: Option<bool>,
+    pub reference: Option<String>,
+    /// `me`, `none`, or someone's id.
+    pub assignee: Option<String>,
+    pub needs_attention: Option<bool>,
+    /// A time, or a date for the start of that day in UTC.
+    pub due_before: Option<String>,
+    pub created_after: Option<String>,
+    pub created_before: Option<String>,
+    /// Each of its words must start a word in a `search` field.
+    pub q: Option<String>,
+    #[param(inline, required = false)]
+    pub sort: Sort,
+    /// Adds `total`.
+    #[param(required = false)]
+    pub count: bool,
+    #[param(value_type = Option<u16>, minimum = 1, maximum = 500, default = 50)]
+    pub limit: Limit,
+    #[param(value_type = Option<String>)]
+    pub cursor: Option<Cursor<Position>>,
+    /// Without `data.` before the names.
+    #[serde(skip)]
+    pub data: Vec<(String, String)>,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize, ToSchema)]
+pub enum Sort {
+    #[serde(rename = "createdAt")]
+    Oldest,
+    #[default]
+    #[serde(rename = "-createdAt")]
+    Newest,
+    #[serde(rename = "updatedAt")]
+    Stalest,
+    #[serde(rename = "-updatedAt")]
+    Freshest,
+    #[serde(rename = "dueAt")]
+    MostUrgent,
+    #[serde(rename = "-dueAt")]
+    LeastUrgent,
+}
+
+impl ListQuery {
+    pub fn from_pairs(pairs: Vec<(String, String)>) -> Result<Self, String> {
+        let (data, rest): (Vec<_>, Vec<_>) = pairs.into_iter().partition(|(name, _)| name.starts_with("data."));
+        let rest = serde_urlencoded::to_string(rest).map_err(|error| error.to_string())?;
+        let parts = serde_urlencoded::Deserializer::new(url::form_urlencoded::parse(rest.as_bytes()));
+        let query: Self = serde_path_to_error::deserialize(parts).map_err(|error| error.to_string())?;
+        if query.cursor.is_some_and(|cursor| !cursor.0.is_plausible()) {
+            return Err("cursor: this is not the `next` of an earlier page".into());
+        }
+        Ok(Self {
+            data: data.into_iter().map(|(name, value)| (name.replacen("data.", "", 1), value)).collect(),
+            ..query
+        })
+    }
+
+    pub fn filter(&self, engine: &Engine, actor: &Actor, type_name: Option<&str>) -> Result<ListFilter, Failure> {
+        let types = engine.catalog.versions(type_name);
+        if type_name.is_some() && types.is_empty() {
+            return Err(Failure::NotFound("case type"));
+        }
+        let wanted: Option<Vec<&str>> = self.state.as_ref().map(|states| states.split(',').map(str::trim).collect());
+        let declared = || types.iter().flat_map(|versions| states(versions));
+        if let Some(unknown) = wanted.iter().flatten().find(|wanted| !declared().contains(**wanted)) {
+            return Err(Refusal::invalid(
+                "",
+                format!("there is no state `{unknown}`; {}", suggestion(unknown, declared().unique())),
+            )
+            .into());
+        }
+        let assignee = self
+            .assignee
+            .as_deref()
+            .map(|who| (who != "none").then(|| if who == "me" { actor.id.clone() } else { who.into() }));
+        let asks_for_staff = assignee.as_ref().is_some_and(|who| who.as_ref() != Some(&actor.id));
+
+        let mut scopes = Vec::new();
+        for versions in &types {
+            let Some(newest) = versions.last() else { continue };
+            let fields = || self.data.iter().map(|(name, _)| field_and_bound(name).0);
+            let is_searched =
+                |field| versions.iter().any(|version| version.search.iter().any(|searched| searched == field));
+            // A filter must not tell what the case itself would not.
+            let reveals =
+                asks_for_staff || fields().any(|field| versions.iter().any(|version| version.data.is_internal(field)));
+            let can_be_so = |state: &str| {
+                self.closed.is_none_or(|closed| {
+                    versions.iter().any(|each| each.states.get(state).is_some_and(|state| state.is_final == closed))
+                })
+            };
+            let is_wanted =
+                |state: &&str| wanted.as_ref().is_none_or(|wanted| wanted.contains(state)) && can_be_so(state);
+            let states: Vec<String> = states(versions).filter(is_wanted).map(str::to_owned).collect();
+            let usable = reaches(&newest.access, actor)
+                .filter(|(sight, _)| fields().all(is_searched) && (*sight == Sight::All || !reveals));
+            let mut reaches: Vec<_> = usable.map(|(_, reach)| reach).dedup().collect();
+            if reaches.contains(&Reach::Every) {
+                reaches = vec![Reach::Every];
+            }
+            scopes.extend(reaches.into_iter().map(|reach| Scope {
+                type_name: newest.name.clone(),
+                states: states.clone(),
+                reach,
+            }));
+        }
+        let time = |name: &str, text: &Option<String>| {
+            let read = |text: &String| {
+                Calendar::default().read(text).ok_or_else(|| {
+                    Refusal::invalid("", format!("`{name}` is not a date or time such as 2027-03-01T09:00:00Z"))
+                })
+            };
+            text.as_ref().map(read).transpose()
+        };
+        Ok(ListFilter {
+            tenant: actor.tenant.clone(),
+            caller: actor.id.clone(),
+            scopes,
+            reference: self.reference.clone(),
+            terms: self.terms(&types.concat())?,
+            closed: self.closed,
+            assignee,
+            needs_attention: self.needs_attention,
+            due_before: time("dueBefore", &self.due_before)?,
+            created_after: time("createdAfter", &self.created_after)?,
+            created_before: time("createdBefore", &self.created_before)?,
+            sort: match self.sort {
+                Sort::Oldest | Sort::Newest => SortKey::Created,
+                Sort::Stalest | Sort::Freshest => SortKey::Updated,
+                Sort::MostUrgent | Sort::LeastUrgent => SortKey::Due,
+            },
+            descending: matches!(self.sort, Sort::Newest | Sort::Freshest | Sort::LeastUrgent),
+        })
+    }
+
+    fn terms(&self, types: &[Arc<CaseType>]) -> Result<Vec<TermFilter>, Refusal> {
+        let searched = || types.iter().flat_map(|case_type| case_type.search.iter().map(String::as_str)).unique();
+        let mut filters = Vec::new();
+        for (field, conditions) in &self
+            .data
+            .iter()
+            .map(|(name, value)| (field_and_bound(name), value))
+            .sorted()
+            .chunk_by(|((field, _), _)| *field)
+        {
+            if !searched().contains(field) {
+                return Err(Refusal::invalid(
+                    "",
+                    format!("`{field}` is not in the type's `search`; {}", suggestion(field, searched())),
+                ));
+            }
+            let may_be = |kinds: &[&str]| {
+                types
+                    .iter()
+                    .any(|each| each.search.iter().any(|name| name == field) && each.data.has_type(field, kinds))
+            };
+            let is_numeric = may_be(&["number", "integer"]) && !may_be(&["string"]);
+            let (mut equal, mut low, mut high) = (Vec::new(), None, None);
+            for ((_, bound), value) in conditions {
+                let number = value.parse().ok().map(|number| Term::number(field, &number));
+                let own = if is_numeric { number.clone() } else { Some(Term::text(field, value)) };
+                let own = own.ok_or_else(|| Refusal::invalid("", format!("`data.{field}` takes a number")))?;
+                match bound {
+                    Some("gte") => low = Some(own),
+                    Some(_) => high = Some(own),
+                    None => equal.extend([own].into_iter().chain(number.filter(|_| !is_numeric))),
+                }
+            }
+            filters.extend((!equal.is_empty()).then_some(TermFilter::AnyOf(equal)));
+            if let Some(either) = low.clone().or(high.clone()) {
+                let (least, most) = either.ends();
+                filters.push(TermFilter::Between(low.unwrap_or(least), high.unwrap_or(most)));
+            }
+        }
+        // The longest word first: it is the one that the index is entered by.
+        let words =
+            self.q.iter().flat_map(|text| words(text)).unique().sorted_by_key(|word| std::cmp::Reverse(word.len()));
+        filters.extend(
+            words.map(|word| TermFilter::Between(Term::word(&word), Term::word(&format!("{word}{}", char::MAX)))),
+        );
+        if filters.len() > MAX_TERM_FILTERS {
+            Err(Refusal::invalid("", format!("a list takes at most {MAX_TERM_FILTERS} fields and words")))
+        } else {
+            Ok(filters)
+        }
+    }
+}
+
+fn field_and_bound(name: &str) -> (&str, Option<&str>) {
+    name.rsplit_once('.')
+        .filter(|(_, bound)| ["gte", "lte"].contains(bound))
+        .map_or((name, None), |(field, bound)| (field, Some(bound)))
+}
+
+/// A case may be in a state that only its own, older version has.
+fn states(versions: &[Arc<CaseType>]) -> impl Iterator<Item = &str> {
+    versions.iter().flat_map(|version| version.states.keys().map(String::as_str)).unique()
+}

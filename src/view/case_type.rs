@@ -1,0 +1,92 @@
+//! A case type as a frontend needs it, to draw its forms.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+
+use crate::case::{Actor, Sight, reaches};
+use crate::definition::{CaseType, InputSchema};
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = CaseType)]
+pub struct CaseTypeView<'a> {
+    #[serde(rename = "type")]
+    name: &'a str,
+    version: i32,
+    title: &'a str,
+    /// The JSON Schema of a case's data.
+    #[schema(value_type = Object)]
+    data: Value,
+    search: Vec<&'a str>,
+    /// The roles that may open a case.
+    create: &'a [String],
+    /// Each with `title` and `final`.
+    #[schema(value_type = Object)]
+    states: IndexMap<&'a str, Value>,
+    /// Each with `title`, `from`, `roles` and the JSON Schema of its `input`.
+    #[schema(value_type = Object)]
+    actions: IndexMap<&'a str, Value>,
+    /// Each with `title`, `roles` and the JSON Schema of its `input`.
+    #[schema(value_type = Object)]
+    tasks: IndexMap<&'a str, Value>,
+    /// Each with `title`, `media`, `maxSize`, and the roles that `upload`.
+    #[schema(value_type = Object)]
+    documents: IndexMap<&'a str, Value>,
+}
+
+impl<'a> CaseTypeView<'a> {
+    /// Nothing for a caller who could see no case of the type.
+    pub fn new(case_type: &'a CaseType, actor: &Actor) -> Option<Self> {
+        let (sight, _) = reaches(&case_type.access, actor).next()?;
+        let is_shown = |field: &str| sight == Sight::All || !case_type.data.is_internal(field);
+        let title = |title: &'a Option<String>, name: &'a str| title.as_deref().unwrap_or(name);
+        let schema = |input: &'a Option<InputSchema>| input.as_ref().map(|input| &input.0.json);
+        let actions = case_type.actions.iter().map(|(name, action)| {
+            let from: Vec<&String> = case_type.states.keys().filter(|state| case_type.fits(&action.from, state)).collect();
+            (&**name, json!({"title": title(&action.title, name), "from": from, "roles": action.roles, "input": schema(&action.input)}))
+        });
+        let tasks = case_type.steps.iter().filter_map(|(name, step)| {
+            let task = step.task.as_ref()?;
+            Some((
+                &**name,
+                json!({"title": title(&step.title, name), "roles": task.roles, "input": schema(&task.input)}),
+            ))
+        });
+        let documents = case_type.documents.iter().map(|(name, kind)| {
+            (&**name, json!({"title": title(&kind.title, name), "media": kind.media, "maxSize": kind.max_size.as_u64(), "upload": kind.upload}))
+        });
+        let states = case_type
+            .states
+            .iter()
+            .map(|(name, state)| (&**name, json!({"title": title(&state.title, name), "final": state.is_final})));
+        let mut data = case_type.data.schema.json.clone();
+        if sight == Sight::Own {
+            without_internal(&mut data);
+        }
+        Some(Self {
+            name: &case_type.name,
+            version: case_type.version,
+            title: title(&case_type.title, &case_type.name),
+            data,
+            search: case_type.search.iter().map(String::as_str).filter(|field| is_shown(field)).collect(),
+            create: case_type.create.as_ref().map_or(&[], |create| &create.roles),
+            states: states.collect(),
+            actions: actions.collect(),
+            tasks: tasks.collect(),
+            documents: documents.collect(),
+        })
+    }
+}
+
+/// An internal field's default or examples would tell what it holds.
+fn without_internal(schema: &mut Value) {
+    match schema {
+        Value::Object(keywords) => {
+            keywords.retain(|_, nested| nested["x-internal"] != true);
+            keywords.values_mut().for_each(without_internal);
+        }
+        Value::Array(items) => items.iter_mut().for_each(without_internal),
+        _ => {}
+    }
+}

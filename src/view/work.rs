@@ -1,0 +1,102 @@
+//! Tasks, notes and documents.
+
+use serde::Serialize;
+use serde_json::Value;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::{Visible, case_url};
+use crate::calendar::Time;
+use crate::case::{Document, Entry, may_read, open_tasks};
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Task)]
+pub struct TaskView<'a> {
+    pub step: &'a str,
+    pub title: &'a str,
+    /// Where to post its input.
+    pub href: String,
+    pub case_url: String,
+    pub case_number: &'a str,
+    #[schema(value_type = String, format = DateTime)]
+    pub started_at: Time,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub due_at: Option<Time>,
+    /// The JSON Schema of its input.
+    pub input: Option<&'a Value>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Note)]
+pub struct NoteView {
+    /// Its place in the history.
+    pub sequence: i64,
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Time,
+    pub author: Option<String>,
+    pub text: String,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Document)]
+pub struct DocumentView<'a> {
+    pub id: Uuid,
+    pub kind: &'a str,
+    pub name: &'a str,
+    pub media: &'a str,
+    pub size: u64,
+    pub sha256: &'a str,
+    /// Where to download it.
+    pub href: String,
+    pub uploaded_by: Option<&'a str>,
+    #[schema(value_type = String, format = DateTime)]
+    pub uploaded_at: Time,
+    pub verified: bool,
+    pub verified_by: Option<&'a str>,
+}
+
+impl Visible {
+    pub fn tasks(&self) -> impl Iterator<Item = TaskView<'_>> {
+        open_tasks(&self.case_type, &self.case, &self.actor).map(|(attempt, step)| TaskView {
+            step: &attempt.step,
+            title: step.title.as_deref().unwrap_or(&attempt.step),
+            href: format!("{}/tasks/{}", case_url(&self.case), attempt.step),
+            case_url: case_url(&self.case),
+            case_number: &self.case.number,
+            started_at: attempt.started_at,
+            due_at: attempt.task.as_ref().and_then(|task| task.due),
+            input: step.task.as_ref().and_then(|task| task.input.as_ref()).map(|input| &input.0.json),
+        })
+    }
+
+    pub fn note(&self, entry: Entry) -> Option<NoteView> {
+        let text = self.for_staff(entry.content.note)??;
+        Some(NoteView { sequence: entry.sequence, at: entry.at, author: entry.origin.actor, text })
+    }
+
+    pub fn documents(&self) -> impl Iterator<Item = &Document> {
+        self.case
+            .progress
+            .documents
+            .iter()
+            .filter(|document| may_read(&self.case_type, document, &self.actor, self.sight))
+    }
+
+    pub fn document<'a>(&self, document: &'a Document) -> DocumentView<'a> {
+        DocumentView {
+            id: document.id.0,
+            kind: &document.kind,
+            name: &document.name,
+            media: &document.media,
+            size: document.size,
+            sha256: &document.sha256,
+            href: format!("{}/documents/{}", case_url(&self.case), document.id),
+            uploaded_by: self.person(&document.uploaded_by),
+            uploaded_at: document.uploaded_at,
+            verified: document.verification.is_some(),
+            verified_by: document.verification.as_ref().and_then(|verification| self.person(&verification.by)),
+        }
+    }
+}
