@@ -12,7 +12,8 @@ const IMPORTED: usize = 200_000;
 const COPIES: usize = 4;
 
 pub async fn run(rig: &mut Rig) -> anyhow::Result<Value> {
-    let (client, token) = (casework::peers::http_client(Duration::from_secs(5), false, None)?, rig.token("clerk", "operator", None)?);
+    let (client, token) =
+        (casework::peers::http_client(Duration::from_secs(5), false, None)?, rig.token("clerk", "operator", None)?);
     let base = format!("http://{}", rig.address);
     let until_done = async |request: reqwest::RequestBuilder, token: &str| {
         let mut answer: Value = request.bearer_auth(token).send().await?.json().await?;
@@ -32,8 +33,13 @@ pub async fn run(rig: &mut Rig) -> anyhow::Result<Value> {
     rig.copy_cases(COPIES).await?;
     rig.while_service_is_down(async { Ok(()) }).await?;
     let (officer, started) = (rig.token("reader", "officer", None)?, Instant::now());
-    let export = until_done(client.post(format!("{base}/v1/exports")).json(&json!({"type": "building"})), &officer).await?;
-    let mut download = client.get(format!("{base}{}", export["resultUrl"].as_str().unwrap_or_default())).bearer_auth(&officer).send().await?;
+    let export =
+        until_done(client.post(format!("{base}/v1/exports")).json(&json!({"type": "building"})), &officer).await?;
+    let mut download = client
+        .get(format!("{base}{}", export["resultUrl"].as_str().unwrap_or_default()))
+        .bearer_auth(&officer)
+        .send()
+        .await?;
     let mut lines = 0;
     while let Some(chunk) = download.chunk().await? {
         lines += chunk.iter().filter(|byte| **byte == b'\n').count();
@@ -52,12 +58,24 @@ pub async fn run(rig: &mut Rig) -> anyhow::Result<Value> {
 /// Building permits, as a Dutch spreadsheet saves them. A tenth are open, with their term running.
 fn spreadsheet() -> anyhow::Result<String> {
     let (mut random, today) = (rand::rng(), chrono::Utc::now());
-    let mut text = String::from("\u{feff}Number;State;Created at;Applicant;Address;Kind of works;Date of receipt;Estimated cost\r\n");
+    let mut text = String::from(
+        "\u{feff}Number;State;Created at;Applicant;Address;Kind of works;Date of receipt;Estimated cost\r\n",
+    );
     for number in 1..=IMPORTED {
-        let (state, age) = if number % 10 == 0 { ("intake", random.random_range(2..30)) } else { ("irrevocable", random.random_range(100..3000)) };
+        let (state, age) = if number % 10 == 0 {
+            ("intake", random.random_range(2..30))
+        } else {
+            ("irrevocable", random.random_range(100..3000))
+        };
         let (date, street) = ((today - chrono::Days::new(age)).date_naive(), Alphabetic.sample_string(&mut random, 12));
-        let (applicant, house, cents) = (random.random_range(0..50_000), random.random_range(1..200), random.random_range(100_000..90_000_000));
-        write!(text, "BLD-{number};{state};{date};applicant{applicant};{street} {house};extension;{date};{},{:02}\r\n", cents / 100, cents % 100)?;
+        let (applicant, house, cents) =
+            (random.random_range(0..50_000), random.random_range(1..200), random.random_range(100_000..90_000_000));
+        write!(
+            text,
+            "BLD-{number};{state};{date};applicant{applicant};{street} {house};extension;{date};{},{:02}\r\n",
+            cents / 100,
+            cents % 100
+        )?;
     }
     Ok(text)
 }

@@ -40,7 +40,10 @@ impl Rig {
         )?;
         std::fs::create_dir(folder.join("case-types"))?;
         std::fs::write(folder.join("case-types/permit.yaml"), include_str!("../../examples/case-types/permit.yaml"))?;
-        std::fs::write(folder.join("case-types/building.yaml"), include_str!("../../examples/case-types/building.yaml"))?;
+        std::fs::write(
+            folder.join("case-types/building.yaml"),
+            include_str!("../../examples/case-types/building.yaml"),
+        )?;
         std::fs::write(folder.join("case-types/gated.yaml"), include_str!("gated.yaml"))?;
 
         let (secret, address) =
@@ -82,7 +85,10 @@ impl Rig {
                    select gen_random_uuid(), created_at, updated_at, null, due_at, revision, version, type_version, closed, needs_attention,
                           tenant, type, state, number, reference, created_by, assignee, progress, data
                    from cases, generate_series(1, $1)";
-        sqlx::query(sql).bind(times as i32).execute(&sqlx::PgPool::connect(&self.postgres.url("postgres")).await?).await?;
+        sqlx::query(sql)
+            .bind(times as i32)
+            .execute(&sqlx::PgPool::connect(&self.postgres.url("postgres")).await?)
+            .await?;
         Ok(())
     }
 

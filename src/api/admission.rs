@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::fair_queue::{FairQueue, Priority, Slot};
 use super::problem::{Code, Problem};
 use crate::config::{Limits, RateLimit};
+use crate::health::Health;
 
 const THROTTLED_OPENINGS: usize = 16;
 const RATE_LIMITED_TENANTS: usize = 10_000;
@@ -19,7 +20,7 @@ pub struct Admission {
     requests: Arc<FairQueue>,
     /// Half the database's connections, so that lists never have them all.
     bulk: Arc<FairQueue>,
-    /// A few slots that new cases need too while the saga is behind, so that those under way get finished.
+    /// The few slots for new cases while the saga is behind, so that those under way get finished.
     throttled: Arc<FairQueue>,
     queue_time: Duration,
     long_polls: Semaphore,
@@ -28,11 +29,6 @@ pub struct Admission {
     rate: Option<RateLimit>,
     /// For each tenant, the time up to which it has used its rate.
     used_until: Mutex<Cache<String, Instant>>,
-}
-
-/// Leave to do the work of one request.
-pub struct Admitted {
-    _slots: (Option<Slot>, Slot),
 }
 
 impl Admission {
@@ -66,18 +62,17 @@ impl Admission {
         Ok(())
     }
 
-    pub async fn enter(&self, tenant: &str, priority: Priority, is_behind: bool) -> Result<Admitted, Problem> {
+    pub async fn enter(&self, tenant: &str, priority: Priority, health: &Health) -> Result<Slot, Problem> {
         let deadline = Instant::now() + self.queue_time;
+        let slot = self.requests.enter(tenant, priority, deadline).await.ok_or_else(overloaded)?;
         let narrower = match priority {
-            Priority::Bulk => Some(&self.bulk),
-            Priority::Opening if is_behind => Some(&self.throttled),
-            Priority::Ongoing | Priority::Opening => None,
+            Priority::Bulk => &self.bulk,
+            Priority::Opening if health.is_behind() => &self.throttled,
+            Priority::Ongoing | Priority::Opening => return Ok(slot),
         };
-        let first = match narrower {
-            Some(queue) => Some(queue.enter(tenant, priority, deadline).await.ok_or_else(overloaded)?),
-            None => None,
-        };
-        Ok(Admitted { _slots: (first, self.requests.enter(tenant, priority, deadline).await.ok_or_else(overloaded)?) })
+        // A flooding tenant that held one slot while it waited for another would keep it from everyone else.
+        drop(slot);
+        narrower.enter(tenant, priority, deadline).await.ok_or_else(overloaded)
     }
 
     /// Without a place, a request that prefers to wait is answered at once.

@@ -8,7 +8,7 @@ use super::body::{Body, typed};
 use super::extract::{Caller, Path};
 use super::openapi::{CasePath, IfMatch, Repeatable, TypePath, Wait};
 use super::problem::Problem;
-use super::{Admitted, Api, Priority, State};
+use super::{Api, Priority, Slot, State};
 use crate::case::{MAX_REFERENCE_BYTES, Refusal, Verb, is_reference};
 use crate::definition::CREATE;
 use crate::engine::{Birth, Done, Locator};
@@ -99,7 +99,7 @@ pub fn only(verb: Verb) -> impl FnOnce(Value) -> Result<(Verb, Value), Refusal> 
     }
 }
 
-pub async fn finish(api: &Api, caller: &Caller, admitted: Admitted, asked: Asked<'_>, mut done: Done) -> Response {
+pub async fn finish(api: &Api, caller: &Caller, admitted: Slot, asked: Asked<'_>, mut done: Done) -> Response {
     drop(admitted);
     let case = done.case.case.clone();
     // The change is committed, so a wait that fails must not make the command look as if it had.

@@ -35,9 +35,10 @@ use crate::auth::Authenticator;
 use crate::engine::Engine;
 use crate::health::Health;
 use crate::queries::Lookups;
-use admission::{Admission, Admitted};
+use admission::Admission;
 use extract::Caller;
 use fair_queue::Priority;
+use fair_queue::Slot;
 use problem::{Code, Problem};
 
 pub struct Api {
@@ -54,9 +55,9 @@ impl Api {
         Self { admission: Admission::new(limits), lookups: Lookups::new(limits), engine, authenticator, health }
     }
 
-    async fn admit(&self, caller: &Caller, priority: Priority) -> Result<Admitted, Problem> {
+    async fn admit(&self, caller: &Caller, priority: Priority) -> Result<Slot, Problem> {
         self.admission
-            .enter(&caller.actor.tenant, priority, self.health.is_behind())
+            .enter(&caller.actor.tenant, priority, &self.health)
             .await
             .inspect_err(|_| self.health.note_shed())
     }

@@ -92,6 +92,7 @@ impl Consumer {
         let mut unstored: Vec<_> = group.into_iter().map(|delivery| Arc::new(unwrapped(delivery))).collect();
         // Kept, not bounced: while the database is away the full prefetch is what stops the broker sending.
         while let Err((rest, failure)) = self.engine.receive(unstored).await {
+            tracing::info!(count = rest.len(), "messages not stored");
             health.down(Part::Consuming, failure);
             if stop.run_until_cancelled(tokio::time::sleep(PAUSE)).await.is_none() {
                 return Ok(());

@@ -1,6 +1,6 @@
 use crate::support::*;
 
-async fn numbers(caller: &Caller, path: &str) -> Vec<String> {
+pub async fn numbers(caller: &Caller, path: &str) -> Vec<String> {
     let (mut numbers, mut cursor) = (Vec::new(), String::new());
     loop {
         let page = caller.get(&format!("{path}&limit=2{cursor}")).await.expect(200).body;

@@ -41,7 +41,7 @@ fn creating_applies_defaults_and_passes_through_next() {
 fn a_refused_command_changes_nothing() {
     type Expected = fn(&Refusal) -> bool;
     let table: [(&str, &str, Value, Expected); 8] = [
-        ("officer", "fly", json!({}), |refusal| matches!(refusal, Refusal::UnknownAction(_))),
+        ("officer", "fly", json!({}), |refusal| matches!(refusal, Refusal::Unknown(_))),
         ("applicant", "check", json!({}), |refusal| matches!(refusal, Refusal::Forbidden(_))),
         (
             "manager",

@@ -43,13 +43,18 @@ async fn a_stopped_database_gives_503_and_all_recovers_without_a_restart() {
     let mut postgres = Postgres::start(&own.folder).await.unwrap();
     let mut app = TestApp::start_with(Setup {
         database_url: Some(postgres.url("postgres")),
-        config: impatient(),
+        config: json!({"limits": {"database_timeout": "700ms"}}),
         ..Setup::default()
     })
     .await;
     let case = app.claim().await;
     postgres.process.stop().await;
     let message = assert_outage(&app, &case).await;
+
+    // Long enough for a consumer that bounced the message to have passed RabbitMQ 4's 20 deliveries.
+    let failures =
+        || app.instances[0].log.lock().iter().filter(|line| line["message"] == "messages not stored").count();
+    eventually("more than 20 tries", async || (failures() > 20).then_some(())).await;
 
     app.launch().await;
     let starting = app.anonymous().on(&app, 1);

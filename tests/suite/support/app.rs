@@ -214,10 +214,6 @@ impl TestApp {
     }
 
     pub async fn until_state(&self, case: &Case, state: &str) -> Value {
-        let officer = self.as_officer();
-        eventually(&format!("the state {state}"), async || {
-            Some(officer.read(case).await.body).filter(|body| body["state"] == state)
-        })
-        .await
+        self.until(case, "/state", state).await
     }
 }

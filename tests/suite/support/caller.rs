@@ -100,12 +100,44 @@ impl Caller {
         self.get(&format!("{}/status", case.path)).await
     }
 
+    pub async fn upload(&self, case: &Case, query: &str, media: &str, bytes: impl Into<Vec<u8>>) -> Answer {
+        self.with("content-type", media).post_bytes(&format!("{}/documents?{query}", case.path), bytes).await
+    }
+
+    /// Starts a job, and gives it once it has succeeded.
+    pub async fn job(&self, path: &str, body: impl ToString) -> Value {
+        let job = self.waiting().post_bytes(path, body.to_string()).await.expect(200).body["job"].take();
+        assert_eq!(job["status"], "succeeded", "{job}");
+        job
+    }
+
+    pub async fn result(&self, job: &Value) -> Vec<u8> {
+        self.get(job["resultUrl"].as_str().unwrap()).await.expect(200).bytes
+    }
+
+    pub async fn report(&self, job: &Value) -> Value {
+        serde_json::Deserializer::from_slice(&self.result(job).await).into_iter::<Value>().map(Result::unwrap).collect()
+    }
+
+    /// The numbers on the first page of a list.
+    pub async fn numbers(&self, path: &str) -> Value {
+        super::each(&self.get(path).await.expect(200).body["items"], "number")
+    }
+
     pub async fn history(&self, case: &Case) -> Value {
         self.get(&format!("{}/history?limit=500", case.path)).await.expect(200).body["items"].take()
     }
 }
 
 impl Case {
+    pub fn below(&self, rest: &str) -> String {
+        format!("{}/{rest}", self.path)
+    }
+
+    pub fn ops(&self, rest: &str) -> String {
+        self.below(rest).replacen("/v1", "/v1/ops", 1)
+    }
+
     pub fn of(case: &Value) -> Self {
         let text = |field: &str| case[field].as_str().unwrap().to_owned();
         Self { path: format!("/v1/cases/{}/{}", text("type"), text("id")), id: text("id"), number: text("number") }

@@ -3,6 +3,7 @@ mod caller;
 mod peer;
 mod proxy;
 mod servers;
+mod stories;
 mod stub;
 mod world;
 
@@ -10,13 +11,15 @@ use std::time::Duration;
 
 pub use app::{SECRET, Setup, TestApp};
 pub use caller::{Answer, Caller, Case};
-pub use peer::Bus;
+pub use peer::{Bus, Subscriber};
 pub use proxy::Proxy;
 pub use serde_json::{Value, json};
 pub use servers::OwnServers;
 pub use stub::Reaction;
 pub use world::{World, case_type};
 
+pub const LICENCE: &str = include_str!("../../../examples/case-types/licence.yaml");
+pub const PDF: &str = "%PDF-1.7 a drawing";
 pub const CLAIM: &str = include_str!("../types/claim.yaml");
 
 /// Only a test that is failing waits this long.

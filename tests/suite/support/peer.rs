@@ -82,6 +82,16 @@ impl Bus {
         event["id"].as_str().unwrap_or_default().into()
     }
 
+    /// Answers as the peer that the event's type belongs to in the examples.
+    pub async fn answer(&self, to: &Value, kind: &str) -> String {
+        let peer = match kind.split('.').next().unwrap() {
+            "payment" => "payments",
+            "registration" => "ledger",
+            other => other,
+        };
+        self.reply(peer, kind, to, json!({"score": 1, "reason": "none"})).await
+    }
+
     pub async fn tell(&self, peer: &str, kind: &str, case: &Case) -> String {
         self.send(peer, kind, &case.id, json!({})).await
     }
@@ -105,6 +115,12 @@ impl Subscriber {
                 return message;
             }
         }
+    }
+
+    pub async fn expect(&mut self, kind: &str) -> Value {
+        let message = self.next().await;
+        assert_eq!(message["type"], kind);
+        message
     }
 
     pub async fn take(&mut self, count: usize) -> Value {

@@ -11,6 +11,8 @@ use tokio::sync::watch;
 #[derive(Clone, Default)]
 pub struct Proxy {
     stalled: watch::Sender<bool>,
+    /// A byte that stands for one which no client library would send.
+    placeholder: Arc<Mutex<Option<(u8, u8)>>>,
     cut_after: Arc<Mutex<Option<Vec<u8>>>>,
 }
 
@@ -36,6 +38,11 @@ impl Proxy {
         self.stalled.send_replace(stalled);
     }
 
+    /// From now on, in requests, three of this byte in a row become three of the other.
+    pub fn replace(&self, placeholder: u8, byte: u8) {
+        *self.placeholder.lock() = Some((placeholder, byte));
+    }
+
     /// The next request with these bytes arrives, and its answer does not.
     pub fn lose_answer_to(&self, bytes: &str) {
         *self.cut_after.lock() = Some(bytes.into());
@@ -47,6 +54,11 @@ impl Proxy {
         let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
         let is_doomed = AtomicBool::new(false);
         let requests = self.pump(from_client, to_server, |bytes| {
+            if let Some((placeholder, byte)) = *self.placeholder.lock()
+                && let Some(at) = bytes.windows(3).position(|window| window == [placeholder; 3])
+            {
+                bytes[at..at + 3].fill(byte);
+            }
             let is_marked = |marker: &mut Vec<u8>| bytes.windows(marker.len()).any(|window| window == marker);
             is_doomed.fetch_or(self.cut_after.lock().take_if(is_marked).is_some(), SeqCst);
             true
@@ -61,13 +73,13 @@ impl Proxy {
         &self,
         mut from: impl AsyncReadExt + Unpin,
         mut to: impl AsyncWriteExt + Unpin,
-        passes: impl Fn(&[u8]) -> bool,
+        passes: impl Fn(&mut [u8]) -> bool,
     ) -> std::io::Result<()> {
         let mut buffer = vec![0; 1 << 16];
         loop {
             let length = from.read(&mut buffer).await?;
             self.stalled.subscribe().wait_for(|stalled| !stalled).await.map(drop).unwrap();
-            if length == 0 || !passes(&buffer[..length]) {
+            if length == 0 || !passes(&mut buffer[..length]) {
                 return Ok(());
             }
             to.write_all(&buffer[..length]).await?;

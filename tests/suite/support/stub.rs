@@ -1,5 +1,6 @@
 //! The HTTP peers of one test.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::body::Bytes;
@@ -18,6 +19,8 @@ pub enum Reaction {
     Status(u16),
     With(u16, &'static str, String),
     Hang,
+    /// Reacts as `answer_key` says for the call's `Idempotency-Key`, once it does.
+    ByKey(String),
     /// Reacts once the semaphore has a permit.
     After(Arc<Semaphore>, Box<Reaction>),
 }
@@ -37,17 +40,16 @@ pub struct Stub {
     pub url: String,
     rules: Arc<Mutex<Vec<Rule>>>,
     calls: watch::Sender<Vec<Call>>,
+    by_key: watch::Sender<HashMap<String, Reaction>>,
 }
 
 impl Stub {
     pub async fn start() -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let stub = Self { url, rules: Arc::default(), calls: watch::Sender::default() };
-        stub.on(
-            "/",
-            Reaction::Json(json!({"active": false, "limit": 1000, "ok": true, "registered": true, "allowed": true})),
-        );
+        let stub =
+            Self { url, rules: Arc::default(), calls: watch::Sender::default(), by_key: watch::Sender::default() };
+        stub.on("/", passing());
         tokio::spawn(
             axum::serve(listener, axum::Router::new().fallback(answer).with_state(stub.clone())).into_future(),
         );
@@ -70,6 +72,18 @@ impl Stub {
         release
     }
 
+    pub fn hold_keyed_calls(&self) {
+        self.decide("/", |call| {
+            call.headers
+                .get("idempotency-key")
+                .map_or_else(passing, |key| Reaction::ByKey(key.to_str().unwrap().into()))
+        });
+    }
+
+    pub fn answer_key(&self, key: &str, reaction: Reaction) {
+        self.by_key.send_modify(|by_key| drop(by_key.insert(key.into(), reaction)));
+    }
+
     pub fn calls(&self, prefix: &str) -> Vec<Call> {
         self.calls.borrow().iter().filter(|call| call.target.starts_with(prefix)).cloned().collect()
     }
@@ -80,6 +94,10 @@ impl Stub {
         in_time(&format!("a call to {prefix}"), self.calls.subscribe().wait_for(is_enough)).await.unwrap();
         self.calls(prefix)
     }
+}
+
+fn passing() -> Reaction {
+    Reaction::Json(json!({"active": false, "limit": 1000, "ok": true, "registered": true, "allowed": true}))
 }
 
 async fn answer(State(stub): State<Stub>, method: Method, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {
@@ -95,6 +113,10 @@ async fn answer(State(stub): State<Stub>, method: Method, uri: Uri, headers: Hea
             Reaction::Status(code) => return status(code).into_response(),
             Reaction::With(code, name, value) => {
                 return (status(code), [(HeaderName::from_static(name), value)]).into_response();
+            }
+            Reaction::ByKey(key) => {
+                reaction =
+                    stub.by_key.subscribe().wait_for(|by_key| by_key.contains_key(&key)).await.unwrap()[&key].clone()
             }
             Reaction::Hang => std::future::pending().await,
             Reaction::After(release, then) => {

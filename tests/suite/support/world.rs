@@ -13,8 +13,7 @@ use uuid::Uuid;
 
 pub fn config_json(stub: &str) -> Value {
     let mut config: Value = YamlFile::new("", include_str!("../../../examples/casework.yaml")).parse().unwrap();
-    json_patch::merge(&mut config, &json!({"peers": {"risk": {}}}));
-    for peer in ["registry", "adviser"] {
+    for peer in ["registry", "adviser", "parties", "regulator"] {
         config["peers"][peer] = json!({"url": format!("{stub}/{peer}"), "deadline": "20s", "connect_timeout": "10s"});
     }
     config
@@ -35,6 +34,7 @@ pub struct World {
     pub case: Case,
     pub now: Time,
     pub history: Vec<Entry>,
+    pub requests: Vec<Request>,
     pub released: Vec<(Event, Disposition)>,
 }
 
@@ -42,7 +42,15 @@ impl World {
     pub fn unopened(case_type: Arc<CaseType>) -> Self {
         let now = "2027-01-04T09:00:00Z".parse().unwrap();
         let case = Case::unopened(&case_type, CaseId(Uuid::max()), "X-1".into(), DEFAULT_TENANT, "applicant", now);
-        Self { case_type, config: Arc::new(config()), case, now, history: Vec::new(), released: Vec::new() }
+        Self {
+            case_type,
+            config: Arc::new(config()),
+            case,
+            now,
+            history: Vec::new(),
+            requests: Vec::new(),
+            released: Vec::new(),
+        }
     }
 
     pub fn open(text: &str, data: Value) -> Self {
@@ -53,15 +61,37 @@ impl World {
 
     /// The actor's id is also their role, up to a `-`.
     pub fn command(who: &str, action: &str, input: Value) -> Input {
+        Self::verb(who, Verb::Action(action.into()), input)
+    }
+
+    pub fn verb(who: &str, verb: Verb, input: Value) -> Input {
         let roles = vec![who.split('-').next().unwrap().into()];
-        let actor = Arc::new(Actor { id: who.into(), tenant: DEFAULT_TENANT.into(), roles, claims: json!({}) });
-        Input::Command(Command {
-            actor,
-            action: action.into(),
-            input: Arc::new(input),
-            expected_versions: None,
+        let actor = Actor {
+            id: who.into(),
+            tenant: DEFAULT_TENANT.into(),
+            roles,
+            claims: json!({}),
+            is_operating: who == "operator",
+        };
+        Input::Command(Command::new(&Arc::new(actor), verb, input, &Trace::fresh()))
+    }
+
+    pub fn operate(&mut self, intervention: Intervention) -> Result<(), Refusal> {
+        self.apply(&Self::verb("operator", Verb::Operate(intervention, "a test".into()), json!({}))).map(drop)
+    }
+
+    /// What came of the call that is under way for this step.
+    pub fn end_call(&mut self, step: &str, outcome: CallOutcome) {
+        let operation = self.attempt(step).operation;
+        let errand = &self.requests.iter().rfind(|request| request.operation == operation).unwrap().errand;
+        self.apply(&Input::CallResult(CallResult {
+            operation,
+            call: errand.id,
+            tries: errand.tries,
+            outcome,
             trace: Trace::fresh(),
-        })
+        }))
+        .unwrap();
     }
 
     pub fn decide(&self, input: &Input, verdicts: &Verdicts) -> Decision {
@@ -81,6 +111,7 @@ impl World {
                         .into_iter()
                         .for_each(|request| verdicts.record(request, Answer::Body(body.clone()), self.now));
                 }
+                Decision::Nothing => return Ok(None),
                 Decision::Dismiss(disposition) => return Ok(Some(disposition)),
                 Decision::Refuse { refusal, record } => break (record, Err(refusal)),
                 Decision::Commit(change) => break (Some(change), Ok(())),
@@ -89,6 +120,7 @@ impl World {
         let disposition = change.and_then(|change| {
             self.case = change.case;
             self.history.extend(change.entries);
+            self.requests.extend(change.requests);
             self.released.extend(change.released);
             change.disposition
         });
@@ -108,7 +140,7 @@ impl World {
             json!({"specversion": "1.0", "id": Uuid::new_v4(), "source": format!("/{peer}"), "type": kind, "data": {}});
         json_patch::merge(&mut event, &more);
         let delivery = Delivery { body: event.to_string().into(), ..Delivery::default() };
-        Input::Event(read(&delivery, InboxId(Uuid::now_v7()), &self.config).unwrap().into())
+        Input::Event(read(&delivery, InboxId(Uuid::now_v7()), &self.config).unwrap().into(), None)
     }
 
     pub fn hear(&mut self, peer: &str, kind: &str, more: Value) -> MessageStatus {
@@ -116,10 +148,13 @@ impl World {
     }
 
     pub fn wait(&mut self, duration: &str) {
-        let end = Exact::try_from(duration.to_owned()).unwrap().after(self.now);
+        self.wait_until(Exact::try_from(duration.to_owned()).unwrap().after(self.now));
+    }
+
+    pub fn wait_until(&mut self, end: Time) {
         while let Some(due) = self.case.wakes_at().filter(|due| *due <= end) {
             self.now = self.now.max(due);
-            self.apply(&Input::Tick(Trace::fresh())).unwrap();
+            self.apply(&Input::Tick(Tick { trace: Trace::fresh(), heard_until: self.now })).unwrap();
         }
         self.now = end;
     }
@@ -129,7 +164,7 @@ impl World {
     }
 
     pub fn facts(&self) -> Vec<&Fact> {
-        self.history.iter().flat_map(|entry| &entry.facts).collect()
+        self.history.iter().flat_map(|entry| &entry.content.facts).collect()
     }
 
     pub fn fact_types(&self) -> Vec<&str> {
