@@ -9,6 +9,7 @@ pub mod auth;
 pub mod broker;
 pub mod calendar;
 pub mod case;
+pub mod check;
 pub mod cli;
 pub mod config;
 pub mod definition;

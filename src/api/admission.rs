@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::fair_queue::{FairQueue, Priority, Slot};
 use super::problem::{Code, Problem};
+use super::shares::Shares;
 use crate::config::{Limits, RateLimit};
 use crate::health::Health;
 
@@ -22,6 +23,8 @@ pub struct Admission {
     bulk: Arc<FairQueue>,
     /// The few slots for new cases while the saga is behind, so that those under way get finished.
     throttled: Arc<FairQueue>,
+    /// Of the openings. A modest tenant is not why the saga is behind, and is not throttled.
+    shares: Mutex<Shares>,
     queue_time: Duration,
     long_polls: Semaphore,
     /// A permit for each byte of the bodies that are in memory.
@@ -39,6 +42,7 @@ impl Admission {
             requests: FairQueue::new(limits.concurrent_requests.get() as usize, max_waiting),
             bulk: FairQueue::new(limits.database_connections.get().div_ceil(2) as usize, max_waiting),
             throttled: FairQueue::new(THROTTLED_OPENINGS, max_waiting),
+            shares: Mutex::new(Shares::new(Instant::now())),
             queue_time: limits.queue_time.0,
             long_polls: Semaphore::new(limits.long_polls as usize),
             body_bytes: Arc::new(Semaphore::new(body_bytes as usize)),
@@ -63,11 +67,13 @@ impl Admission {
     }
 
     pub async fn enter(&self, tenant: &str, priority: Priority, health: &Health) -> Result<Slot, Problem> {
-        let deadline = Instant::now() + self.queue_time;
+        let now = Instant::now();
+        let deadline = now + self.queue_time;
+        let may_be_throttled = priority == Priority::Opening && !self.shares.lock().count_as_modest(tenant, now);
         let slot = self.requests.enter(tenant, priority, deadline).await.ok_or_else(overloaded)?;
         let narrower = match priority {
             Priority::Bulk => &self.bulk,
-            Priority::Opening if health.is_behind() => &self.throttled,
+            Priority::Opening if may_be_throttled && health.is_behind() => &self.throttled,
             Priority::Ongoing | Priority::Opening => return Ok(slot),
         };
         // A flooding tenant that held one slot while it waited for another would keep it from everyone else.

@@ -1,15 +1,20 @@
+use std::sync::Arc;
+
 use axum::Json;
+use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::extract::{Caller, Path, Query};
 use super::openapi::TypePath;
-use super::problem::Problem;
-use super::{Priority, State};
+use super::problem::{Code, Problem};
+use super::{Api, Priority, State};
+use crate::case::reaches;
+use crate::definition::CaseType;
 use crate::engine::Failure;
 use crate::queries::{self, Page, Stats};
-use crate::view::CaseTypeView;
+use crate::view::{CaseTypeView, Diagram, DiagramFormat};
 
 /// List the case types
 #[utoipa::path(
@@ -42,10 +47,53 @@ pub async fn case_type(
     Path(name): Path<String>,
     Query(wanted): Query<Version>,
 ) -> Result<Response, Problem> {
+    let case_type = find(&api, &caller, &name, wanted.version)?;
+    Ok(Json(CaseTypeView::new(&case_type, &caller.actor)).into_response())
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Drawing {
+    /// The newest by default.
+    version: Option<i32>,
+    /// Mermaid by default.
+    #[param(inline)]
+    format: Option<DiagramFormat>,
+}
+
+/// Draw a case type
+#[utoipa::path(
+    get, path = "/v1/case-types/{type}/diagram", tag = "case types", params(TypePath, Drawing),
+    responses((status = 200, description = "Its states and transitions", content((String = "text/plain"), (String = "image/svg+xml")))),
+)]
+pub async fn diagram(
+    api: State,
+    caller: Caller,
+    Path(name): Path<String>,
+    Query(wanted): Query<Drawing>,
+) -> Result<Response, Problem> {
+    let admitted = api.admit(&caller, Priority::Bulk).await?;
+    let (case_type, format) = (find(&api, &caller, &name, wanted.version)?, wanted.format.unwrap_or_default());
+    let drawing = tokio::task::spawn_blocking(move || (Diagram::new(&case_type).draw(format), admitted).0);
+    let drawn = drawing.await.map_err(|error| Problem::new(Code::Internal, error))?;
+    let media = match format {
+        DiagramFormat::Mermaid => "text/plain; charset=utf-8",
+        DiagramFormat::Svg => "image/svg+xml",
+    };
+    let headers = [
+        (header::CONTENT_TYPE, media),
+        (header::CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'"),
+    ];
+    Ok((headers, drawn.map_err(|reason| Problem::new(Code::InvalidInput, reason))?).into_response())
+}
+
+fn find(api: &Api, caller: &Caller, name: &str, version: Option<i32>) -> Result<Arc<CaseType>, Failure> {
     let catalog = &api.engine.catalog;
-    let case_type = wanted.version.map_or_else(|| catalog.newest(&name), |version| catalog.version(&name, version));
-    let view = case_type.as_ref().and_then(|case_type| CaseTypeView::new(case_type, &caller.actor));
-    Ok(Json(view.ok_or(Failure::NotFound("case type"))?).into_response())
+    let case_type = version.map_or_else(|| catalog.newest(name), |version| catalog.version(name, version));
+    case_type
+        .filter(|case_type| reaches(&case_type.access, &caller.actor).next().is_some())
+        .ok_or(Failure::NotFound("case type"))
 }
 
 /// Count a type's cases by state

@@ -6,6 +6,7 @@ mod body;
 mod case_types;
 mod cases;
 mod commands;
+mod contract;
 mod cors;
 mod documents;
 mod envelope;
@@ -18,17 +19,20 @@ mod openapi;
 mod ops;
 mod problem;
 mod server;
+mod shares;
 mod transfer;
 mod work;
 
 use std::sync::Arc;
 
+use axum::routing::get;
 use axum::{Router, middleware};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use utoipa_swagger_ui::SwaggerUi;
 
+pub use problem::Problem;
 pub use server::serve;
 
 use crate::auth::Authenticator;
@@ -39,7 +43,7 @@ use admission::Admission;
 use extract::Caller;
 use fair_queue::Priority;
 use fair_queue::Slot;
-use problem::{Code, Problem};
+use problem::Code;
 
 pub struct Api {
     engine: Arc<Engine>,
@@ -47,12 +51,20 @@ pub struct Api {
     health: Arc<Health>,
     admission: Admission,
     lookups: Lookups,
+    contracts: contract::Contracts,
 }
 
 impl Api {
     pub fn new(engine: Arc<Engine>, authenticator: Authenticator, health: Arc<Health>) -> Self {
         let limits = &engine.config.limits;
-        Self { admission: Admission::new(limits), lookups: Lookups::new(limits), engine, authenticator, health }
+        Self {
+            admission: Admission::new(limits),
+            lookups: Lookups::new(limits),
+            contracts: Default::default(),
+            engine,
+            authenticator,
+            health,
+        }
     }
 
     async fn admit(&self, caller: &Caller, priority: Priority) -> Result<Slot, Problem> {
@@ -91,6 +103,7 @@ fn routes() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(events::post_event))
         .routes(routes!(case_types::case_types))
         .routes(routes!(case_types::case_type))
+        .routes(routes!(case_types::diagram))
         .routes(routes!(case_types::stats))
         .merge(ops::routes())
         .routes(routes!(health::report))
@@ -98,16 +111,18 @@ fn routes() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(health::ready))
 }
 
-pub fn document() -> utoipa::openapi::OpenApi {
+fn document() -> utoipa::openapi::OpenApi {
     openapi::completed(routes().into_openapi())
 }
 
 pub fn router(api: Arc<Api>) -> Router {
     // By default the page would send the document's URL to a public validator.
-    let page = utoipa_swagger_ui::Config::default().validator_url("none");
+    let page = utoipa_swagger_ui::Config::from("/openapi.json").validator_url("none");
     let cors = cors::layer(&api.engine.config.cors);
     let router = Router::from(routes())
-        .merge(SwaggerUi::new("/docs").url("/openapi.json", document()).config(page))
+        .route("/openapi.json", get(contract::open_api))
+        .route("/asyncapi.json", get(contract::async_api))
+        .merge(SwaggerUi::new("/docs").config(page))
         .fallback(async || Problem::new(Code::NotFound, "there is no such path; /docs lists them"))
         .method_not_allowed_fallback(async || {
             Problem::new(Code::MethodNotAllowed, "this path does not take this method")

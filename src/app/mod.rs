@@ -31,6 +31,8 @@ pub struct Settings {
     pub amqp_url: String,
     pub listen: SocketAddr,
     pub secret: Option<Secret>,
+    /// Lets a changed file replace its stored version. Only for a database that is an author's own.
+    pub overwrites_versions: bool,
 }
 
 pub struct App {
@@ -49,6 +51,13 @@ struct Stage {
     stop: CancellationToken,
 }
 
+/// A start that fails halfway must let go of its port.
+impl Drop for Stage {
+    fn drop(&mut self) {
+        self.stop.cancel();
+    }
+}
+
 impl Stage {
     async fn finish(&self) {
         self.stop.cancel();
@@ -60,7 +69,7 @@ impl Stage {
 impl App {
     /// Listens at once, so that liveness can be asked, and returns when the database is ready. The broker may be down.
     pub async fn start(settings: Settings) -> anyhow::Result<Self> {
-        let Settings { config, definitions, database_url, amqp_url, listen, secret } = settings;
+        let Settings { config, definitions, database_url, amqp_url, listen, secret, overwrites_versions } = settings;
         let ([doors, calls, relay], health) = (<[Stage; 3]>::default(), Arc::new(Health::default()));
         let authenticator = Authenticator::new(&config.auth, secret.as_ref())?;
         let broker = Broker::new(&amqp_url, &config)?;
@@ -80,6 +89,9 @@ impl App {
         tracing::info!(%address, "listening");
 
         prepare_database(&engine, &health).await?;
+        if overwrites_versions {
+            engine.store.session().store_case_types(&definitions, true).await?;
+        }
         engine.catalog.install(&definitions).await?;
         health.finish_starting();
 

@@ -4,23 +4,27 @@ use chrono::TimeDelta;
 use jiff::civil::{Date, DateTime, Weekday};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Exact, Span, Time};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Calendar {
     #[serde(with = "jiff::fmt::serde::tz::required")]
+    #[schemars(with = "String")]
     zone: TimeZone,
     workdays: Workdays,
+    #[schemars(with = "Vec<String>")]
     holidays: BTreeSet<Date>,
     /// Whether a term that ends on a day off runs on to the next workday.
     roll: bool,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<String>")]
+#[schemars(with = "Vec<String>")]
 struct Workdays(Vec<Weekday>);
 
 impl TryFrom<Vec<String>> for Workdays {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::{Case, Entry, Errand, Event, GateRequest, OperationId};
-use crate::definition::FieldError;
+use crate::definition::{FieldError, OutcomeId};
 use crate::expr::ExpressionError;
 
 #[derive(Debug)]
@@ -96,6 +96,8 @@ pub struct Change {
     pub disposition: Option<Disposition>,
     /// Held events that this change applied or gave up on.
     pub released: Vec<(Event, Disposition)>,
+    /// Those that it took, for the coverage of scenarios.
+    pub outcomes: Vec<OutcomeId>,
     /// The gates whose outage made the action take its `unavailable` outcome.
     pub degraded: Vec<String>,
 }

@@ -6,6 +6,7 @@ use uuid::Uuid;
 
 use super::scope::{Extras, scope};
 use super::*;
+use crate::definition::OutcomeId;
 use crate::definition::State;
 use crate::expr::{Expression, Template, json};
 
@@ -21,6 +22,7 @@ pub(super) struct Draft<'a> {
     pub entries: Vec<Entry>,
     pub requests: Vec<Request>,
     pub released: Vec<(Event, Disposition)>,
+    pub outcomes: Vec<OutcomeId>,
     pub erases: bool,
     ids_made: u32,
     is_visible: bool,
@@ -36,6 +38,7 @@ impl<'a> Draft<'a> {
             entries: Vec::new(),
             requests: Vec::new(),
             released: Vec::new(),
+            outcomes: Vec::new(),
             erases: false,
             ids_made: 0,
             is_visible: false,
@@ -163,10 +166,19 @@ impl<'a> Draft<'a> {
             self.case.version += 1;
             self.case.updated_at = self.now;
         }
-        let Self { mut case, mut entries, requests, released, erases, .. } = self;
+        let Self { mut case, mut entries, requests, released, outcomes, erases, .. } = self;
         case.revision += 1;
         entries.iter_mut().for_each(|entry| (entry.version, entry.type_version) = (case.version, case.type_version));
-        Box::new(Change { case, entries, requests, erases, disposition: None, released, degraded: Vec::new() })
+        Box::new(Change {
+            case,
+            entries,
+            requests,
+            erases,
+            disposition: None,
+            released,
+            outcomes,
+            degraded: Vec::new(),
+        })
     }
 }
 

@@ -10,8 +10,6 @@ use super::{Attempt, Concern, Errand, Fault, MessageId, OperationId, Request, Ro
 use crate::calendar::{Exact, Time};
 use crate::definition::{Leg, Step};
 
-const GIVE_UP: Exact = Exact::hours(24);
-const UNDO_RESEND: Exact = Exact::seconds(60);
 /// A resend's pause doubles up to this many times.
 const DOUBLINGS: u32 = 5;
 const FIRST_CALL_RETRY: Duration = Duration::from_millis(500);
@@ -117,10 +115,9 @@ impl<'a> Draft<'a> {
         let sending = Sending { at: self.now, version: self.coming_version() };
         self.edit(operation, |attempt| {
             // An awaited message is the state's timeout's to end; all else must end by itself.
-            let must_end = leg.is_undo || leg.post.is_some() || !attempt.awaited;
             if let Some(errand) = &mut attempt.errand {
                 errand.sent.get_or_insert(sending);
-                errand.give_up_at = leg.give_up.or(must_end.then_some(GIVE_UP)).map(|limit| limit.after(sending.at));
+                errand.give_up_at = leg.give_up_after(attempt.awaited).map(|limit| limit.after(sending.at));
             }
         });
         self.send(operation);
@@ -145,7 +142,7 @@ impl<'a> Draft<'a> {
                     data["operationId"] = json!(operation);
                 }
             } else {
-                let resend = leg.resend.or(leg.is_undo.then(|| step.resend.unwrap_or(UNDO_RESEND)));
+                let resend = step.resend_after(leg);
                 errand.due = resend.map(|first| Exact(errand.pause(first.0, DOUBLINGS)).after(now));
             }
             // A reaction's fact goes out the first time as the fact that it is.

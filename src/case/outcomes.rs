@@ -19,6 +19,7 @@ impl<'a> Draft<'a> {
         let mut outcomes = first;
         for hop in 0..MAX_STATES_AT_ONCE {
             let outcome = self.choose(outcomes, extras)?;
+            self.outcomes.push(outcome.id());
             if hop > 0 && outcome.is_empty() {
                 return Ok(());
             }

@@ -1,7 +1,7 @@
 use std::net::{SocketAddr, TcpListener};
 
 use super::DEFAULT_LISTEN;
-use super::dev::run_until_stopped;
+use super::dev::until_stopped;
 use crate::dev::{DevSettings, examples, walk_through};
 use crate::telemetry;
 
@@ -24,11 +24,16 @@ impl Demo {
         let listen = self.listen.map_or_else(free, Ok)?;
         let folder = tempfile::tempdir()?;
         // Never the servers of the environment: made-up cases do not belong in someone's database.
-        let settings = DevSettings {
-            database_url: None,
-            amqp_url: None,
-            ..DevSettings::new(config, definitions, folder.path().into(), listen)
-        };
-        run_until_stopped(settings, !self.exit, walk_through).await
+        let settings =
+            DevSettings { database_url: None, amqp_url: None, ..DevSettings::new(folder.path().into(), listen) };
+        until_stopped(settings, async |workshop| {
+            walk_through(workshop.serve(config, definitions).await?).await?;
+            if !self.exit {
+                println!("\nCtrl-C stops it.");
+                std::future::pending::<()>().await;
+            }
+            Ok(())
+        })
+        .await
     }
 }

@@ -1,11 +1,18 @@
 use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
 
-use super::{DEFAULT_LISTEN, Project};
+use super::{DEFAULT_LISTEN, Project, print_error};
 use crate::app::stop_signal;
-use crate::dev::{self, DevSettings};
+use crate::check::warnings;
+use crate::config::{Config, yaml_files};
+use crate::definition::Definition;
+use crate::dev::{self, DevSettings, Workshop};
 use crate::telemetry;
 
-/// Run the service on a private PostgreSQL and RabbitMQ, with simulated peers
+const LOOK_FOR_CHANGES: Duration = Duration::from_millis(250);
+
+/// Run the service on a private PostgreSQL and RabbitMQ, with simulated peers, and reload on save
 ///
 /// The data stays in .casework/, beside the configuration. Given DATABASE_URL or AMQP_URL, it uses that server.
 #[derive(clap::Args)]
@@ -22,47 +29,73 @@ pub struct Dev {
 
 impl Dev {
     pub async fn run(self) -> anyhow::Result<()> {
-        let (config, definitions) = self.project.load()?;
+        let mut seen = self.files();
+        let (config, definitions) = self.load()?;
         telemetry::log_for_a_terminal("info");
         let folder = dev::data_folder(&self.project.config);
-        let settings =
-            DevSettings { real_peers: self.real, ..DevSettings::new(config, definitions, folder, self.listen) };
-        let greet = async |dev: &dev::Dev| {
-            println!("The API is at http://{0}, and its reference at http://{0}/docs.", dev.app.address);
+        let settings = DevSettings { real_peers: self.real.clone(), ..DevSettings::new(folder, self.listen) };
+        until_stopped(settings, async |workshop| {
+            let address = workshop.serve(config, definitions).await?.app.address;
+            println!("The API is at http://{address}, and its reference at http://{address}/docs.");
             println!("For a token: casework token --sub ID --role ROLE");
-            for (name, url) in dev.private_urls() {
-                println!("{name}={url}");
+            workshop.private_urls().for_each(|(name, url)| println!("{name}={url}"));
+            println!("\nSaving a file reloads it. Ctrl-C stops it.");
+            loop {
+                tokio::time::sleep(LOOK_FOR_CHANGES).await;
+                let files = self.files();
+                if std::mem::replace(&mut seen, files) != seen {
+                    self.reload(workshop).await;
+                }
             }
-            Ok(())
+        })
+        .await
+    }
+
+    async fn reload(&self, workshop: &mut Workshop) {
+        let (error, consequence) = match self.load() {
+            Ok((config, definitions)) => match workshop.serve(config, definitions).await {
+                Ok(_) => return println!("Reloaded."),
+                Err(error) => (error, "the service is stopped until you save again"),
+            },
+            Err(error) => (error, "nothing has changed"),
         };
-        run_until_stopped(settings, true, greet).await
+        print_error(&error);
+        println!("Not reloaded: {consequence}.");
+    }
+
+    fn load(&self) -> anyhow::Result<(Config, Vec<Definition>)> {
+        let (config, definitions) = self.project.load()?;
+        definitions.iter().flat_map(warnings).for_each(|warning| eprintln!("{warning}\n"));
+        Ok((config, definitions))
+    }
+
+    /// By content, since editors replace a file in ways that its time does not always show.
+    fn files(&self) -> Vec<(Option<Vec<u8>>, PathBuf)> {
+        let types = Config::load(&self.project.config).ok().and_then(|config| yaml_files(&config.case_types).ok());
+        types
+            .into_iter()
+            .flatten()
+            .chain([self.project.config.clone()])
+            .map(|path| (std::fs::read(&path).ok(), path))
+            .collect()
     }
 }
 
-/// Starts everything, does `first`, and if it `stays` goes on until a signal. The servers stop whatever happens.
-pub async fn run_until_stopped(
+/// Starts the servers, and does `work` until its end or a signal. The servers stop whatever happens.
+pub async fn until_stopped(
     settings: DevSettings,
-    stays: bool,
-    first: impl AsyncFnOnce(&dev::Dev) -> anyhow::Result<()>,
+    work: impl AsyncFnOnce(&mut Workshop) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let mut stop = std::pin::pin!(stop_signal()?);
     eprintln!("Starting the servers...");
-    let dev = tokio::select! {
-        dev = dev::Dev::start(settings) => dev?,
+    let mut workshop = tokio::select! {
+        workshop = Workshop::open(settings) => workshop?,
         () = &mut stop => return Ok(()),
     };
-    let session = async {
-        first(&dev).await?;
-        if stays {
-            println!("\nCtrl-C stops it.");
-            std::future::pending::<()>().await;
-        }
-        Ok(())
-    };
     let result = tokio::select! {
-        result = session => result,
+        result = work(&mut workshop) => result,
         () = stop => Ok(()),
     };
-    dev.stop().await;
+    workshop.close().await;
     result
 }

@@ -1,9 +1,15 @@
 //! The command line: a file for each command.
 
+mod check;
 mod demo;
 mod dev;
+mod failures;
+mod graph;
 mod import;
+mod init;
+mod schema;
 mod serve;
+mod test;
 mod token;
 mod verify;
 
@@ -26,6 +32,12 @@ enum Command {
     Serve(serve::Serve),
     Dev(dev::Dev),
     Demo(demo::Demo),
+    Init(init::Init),
+    Check(check::Check),
+    Test(test::Test),
+    Graph(graph::Graph),
+    Failures(failures::Failures),
+    Schema(schema::Schema),
     Token(token::Token),
     Import(import::Import),
     Verify(verify::Verify),
@@ -66,14 +78,22 @@ pub fn run() -> ExitCode {
         Command::Demo(command) => block_on(command.run()),
         Command::Import(command) => block_on(command.run()),
         Command::Verify(command) => block_on(command.run()),
+        Command::Init(command) => command.run(),
+        Command::Check(command) => command.run(),
+        Command::Test(command) => command.run(),
+        Command::Graph(command) => command.run(),
+        Command::Failures(command) => command.run(),
+        Command::Schema(command) => command.run(),
         Command::Token(command) => command.run(),
     };
-    let Err(error) = result else { return ExitCode::SUCCESS };
+    result.inspect_err(print_error).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn print_error(error: &anyhow::Error) {
     match error.downcast_ref::<Mistakes>() {
         Some(mistakes) => eprintln!("{mistakes}"),
         None => eprintln!("error: {error:#}"),
     }
-    ExitCode::FAILURE
 }
 
 fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {

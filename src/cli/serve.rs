@@ -23,6 +23,7 @@ impl Serve {
             database_url: required("DATABASE_URL")?,
             amqp_url: required("AMQP_URL")?,
             listen: self.listen,
+            overwrites_versions: false,
             config,
             definitions,
         };

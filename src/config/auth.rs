@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
 use jsonwebtoken::Algorithm;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Auth {
     /// An OIDC issuer, exactly as its tokens spell it.
@@ -13,6 +14,7 @@ pub struct Auth {
     pub roles: String,
     /// The path of the claim that holds the tenant. Naming it makes it required.
     pub tenant: Option<String>,
+    #[schemars(with = "Vec<String>")]
     pub algorithms: Vec<Algorithm>,
     pub ca_file: Option<PathBuf>,
 }

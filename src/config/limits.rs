@@ -1,20 +1,27 @@
 use std::num::NonZeroU32;
 
 use bytesize::ByteSize;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::peer::count;
 use crate::calendar::Exact;
 
 /// Every size, rate and retention. `docs/configuration.md` explains each.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Limits {
+    #[schemars(with = "super::WrittenSize")]
     pub request_size: ByteSize,
+    #[schemars(with = "super::WrittenSize")]
     pub message_size: ByteSize,
+    #[schemars(with = "super::WrittenSize")]
     pub case_size: ByteSize,
+    #[schemars(with = "super::WrittenSize")]
     pub response_size: ByteSize,
+    #[schemars(with = "super::WrittenSize")]
     pub buffered_bodies: ByteSize,
+    #[schemars(with = "super::WrittenSize")]
     pub lookup_cache: ByteSize,
     pub concurrent_requests: NonZeroU32,
     pub queued_requests: NonZeroU32,
@@ -30,6 +37,7 @@ pub struct Limits {
     pub shutdown_timeout: Exact,
     pub timeout_grace: Exact,
     pub publish_tries: NonZeroU32,
+    #[schemars(with = "super::WrittenSize")]
     pub import_size: ByteSize,
     pub job_tries: NonZeroU32,
     pub clean_every: Exact,
@@ -41,7 +49,7 @@ pub struct Limits {
 }
 
 /// For each tenant, on each instance.
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RateLimit {
     pub per_second: NonZeroU32,
@@ -82,4 +90,12 @@ impl Default for Limits {
             keep_messages: Exact::hours(30 * 24),
         }
     }
+}
+
+/// `25 MB`, `1 MiB`, or a number of bytes.
+#[derive(JsonSchema)]
+#[serde(untagged, rename = "Size")]
+pub enum WrittenSize {
+    WithUnit(String),
+    Bytes(u64),
 }

@@ -3,21 +3,76 @@
 use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::Serialize;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Mistake {
+    pub severity: Severity,
     pub file: String,
-    pub place: Option<Place>,
+    #[serde(flatten)]
+    pub place: Option<Box<Place>>,
     pub message: String,
+    pub note: Option<String>,
     pub help: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Place {
     pub line: usize,
     pub column: usize,
     pub length: usize,
     pub source_line: String,
+}
+
+/// A mistake that shows only once the whole file is read, at a path such as `["states", "open", "next"]`.
+#[derive(PartialEq)]
+pub struct Finding {
+    pub path: Vec<String>,
+    pub message: String,
+    pub note: Option<String>,
+    pub help: Option<String>,
+}
+
+impl Finding {
+    pub fn here(message: impl Into<String>) -> Self {
+        Self { path: Vec::new(), message: message.into(), note: None, help: None }
+    }
+
+    pub fn new(path: impl IntoIterator<Item = impl ToString>, message: impl Into<String>) -> Self {
+        Self::here(message).below(path)
+    }
+
+    pub fn unless_known<'n>(
+        path: &[impl fmt::Display],
+        kind: &str,
+        name: &str,
+        declared: impl Iterator<Item = &'n str>,
+    ) -> Option<Self> {
+        let declared: Vec<&str> = declared.collect();
+        (!declared.contains(&name))
+            .then(|| Self::new(path, format!("there is no {kind} named `{name}`")).help(suggestion(name, declared)))
+    }
+
+    pub fn below(self, parent: impl IntoIterator<Item = impl ToString>) -> Self {
+        Self { path: parent.into_iter().map(|step| step.to_string()).chain(self.path).collect(), ..self }
+    }
+
+    pub fn note(self, note: impl Into<String>) -> Self {
+        Self { note: Some(note.into()), ..self }
+    }
+
+    pub fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -32,21 +87,30 @@ impl From<Mistake> for Mistakes {
 
 impl Mistake {
     pub fn in_file(file: impl fmt::Display, message: impl fmt::Display) -> Self {
-        Self { file: file.to_string(), place: None, message: message.to_string(), help: None }
+        Self {
+            severity: Severity::Error,
+            file: file.to_string(),
+            place: None,
+            message: message.to_string(),
+            note: None,
+            help: None,
+        }
     }
 }
 
 impl fmt::Display for Mistake {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(Place { line, column, length, source_line }) = &self.place else {
-            return write!(formatter, "error: {}: {}", self.file, self.message);
+        let Some(Place { line, column, length, source_line }) = self.place.as_deref() else {
+            return write!(formatter, "{}: {}: {}", self.severity, self.file, self.message);
         };
         let byte = |character| source_line.char_indices().nth(character).map_or(source_line.len(), |(byte, _)| byte);
         let start = column.saturating_sub(1);
         let marked = AnnotationKind::Primary.span(byte(start)..byte(start + length.max(&1)));
         let snippet = Snippet::source(source_line).line_start(*line).path(&self.file).annotation(marked);
+        let notes = self.note.iter().map(|note| Level::NOTE.message(note));
         let help = self.help.iter().map(|help| Level::HELP.message(help));
-        let report = Level::ERROR.primary_title(&self.message).element(snippet).elements(help);
+        let level = if self.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
+        let report = level.primary_title(&self.message).element(snippet).elements(notes.chain(help));
         formatter.write_str(&Renderer::plain().render(&[report]))
     }
 }

@@ -11,25 +11,28 @@ mod yaml;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::calendar::Calendar;
 pub use auth::{Auth, is_trustworthy};
 pub use broker::{Attribute, Broker, ExchangeKind, Subscription};
-pub use limits::{Limits, RateLimit};
-pub use mistake::{Mistake, Mistakes, suggestion};
+pub use limits::{Limits, RateLimit, WrittenSize};
+pub use mistake::{Finding, Mistake, Mistakes, Severity, suggestion};
 pub use peer::{Breaker, OAuth2, Peer};
 pub use setting::Setting;
-pub use yaml::{Finding, YamlFile, entries_or_default};
+pub use yaml::{YamlFile, entries_or_default, yaml_files};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Config {
     /// The folder of case types, relative to this file.
     pub case_types: PathBuf,
     #[serde(deserialize_with = "entries_or_default")]
+    #[schemars(with = "Option<IndexMap<String, Option<Peer>>>")]
     pub peers: IndexMap<String, Peer>,
     #[serde(deserialize_with = "entries_or_default")]
+    #[schemars(with = "Option<IndexMap<String, Option<Calendar>>>")]
     pub calendars: IndexMap<String, Calendar>,
     pub subscriptions: Vec<Subscription>,
     pub broker: Broker,
@@ -38,7 +41,7 @@ pub struct Config {
     pub limits: Limits,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Cors {
     /// The sites whose scripts may call the API.
@@ -83,8 +86,7 @@ impl Config {
     fn findings(&self) -> Vec<Finding> {
         let mut findings = Vec::new();
         let mut require = |holds: bool, path: &[&str], message: &str| {
-            let path = path.iter().map(|&step| step.into()).collect();
-            findings.extend((!holds).then(|| Finding { path, message: message.into(), help: None }));
+            findings.extend((!holds).then(|| Finding::new(path, message)));
         };
         require(
             self.broker.prefix.split('.').all(is_name) && self.broker.prefix.len() <= 200,

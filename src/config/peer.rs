@@ -2,13 +2,14 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
 use super::Setting;
 use crate::calendar::Exact;
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Peer {
     /// The `source` of its CloudEvents; `/NAME` by default.
@@ -30,7 +31,7 @@ pub struct Peer {
     pub ca_file: Option<PathBuf>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Breaker {
     /// How many of the latest calls count.
@@ -42,7 +43,7 @@ pub struct Breaker {
     pub open_for: Exact,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OAuth2 {
     pub token_url: Url,
@@ -53,8 +54,9 @@ pub struct OAuth2 {
 }
 
 /// From 0 to 1.
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
+#[schemars(with = "f64")]
 pub struct Share(pub f64);
 
 impl TryFrom<f64> for Share {

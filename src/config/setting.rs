@@ -1,13 +1,15 @@
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::expr::{Binding, Template};
 
 /// Text in which `${env.NAME}` stands for a secret. It is read only when needed, so checking a file needs no secrets.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct Setting(Arc<Template>);
 
 impl TryFrom<String> for Setting {

@@ -1,24 +1,17 @@
 //! Reads YAML into types, and finds the line that a mistake is on.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer};
 use serde_saphyr::{Error, Location, MessageFormatter, Spanned, UserMessageFormatter};
 
-use super::mistake::{Mistake, Mistakes, Place, suggestion};
+use super::mistake::{Finding, Mistake, Mistakes, Place, Severity, suggestion};
 
 pub struct YamlFile {
     pub name: String,
     pub text: String,
-}
-
-/// A mistake that shows only once the whole file is read, at a path such as `["states", "open", "next"]`.
-pub struct Finding {
-    pub path: Vec<String>,
-    pub message: String,
-    pub help: Option<String>,
 }
 
 impl YamlFile {
@@ -40,23 +33,47 @@ impl YamlFile {
     }
 
     pub fn report(&self, findings: Vec<Finding>) -> Result<(), Mistakes> {
-        if findings.is_empty() {
-            return Ok(());
-        }
-        let root: Spanned<Node> = self.parse()?;
-        let place = |finding: Finding| self.mistake(Some(locate(&root, &finding.path)), finding.message, finding.help);
+        if findings.is_empty() { Ok(()) } else { Err(Mistakes(self.place(findings, Severity::Error))) }
+    }
+
+    /// Gives each finding its line, and sorts them by it.
+    pub fn place(&self, findings: Vec<Finding>, severity: Severity) -> Vec<Mistake> {
+        let root: Option<Spanned<Node>> = findings.first().and_then(|_| self.parse().ok());
+        let place = |Finding { path, message, note, help }| Mistake {
+            severity,
+            note,
+            ..self.mistake(root.as_ref().map(|root| locate(root, &path)), message, help)
+        };
         let mut mistakes: Vec<Mistake> = findings.into_iter().map(place).collect();
         mistakes.sort_by_key(|mistake| mistake.place.as_ref().map(|place| place.line));
-        Err(Mistakes(mistakes))
+        mistakes
     }
 
     fn mistake(&self, location: Option<Location>, message: String, help: Option<String>) -> Mistake {
         let place = location.and_then(|location| {
             let (line, column) = (location.line() as usize, location.column() as usize);
             let source_line = self.text.lines().nth(line.checked_sub(1)?).unwrap_or_default().into();
-            Some(Place { line, column, length: location.span().len() as usize, source_line })
+            Some(Box::new(Place { line, column, length: location.span().len() as usize, source_line }))
         });
-        Mistake { file: self.name.clone(), place, message, help }
+        Mistake { place, help, ..Mistake::in_file(&self.name, message) }
+    }
+}
+
+/// The YAML files in a folder, by name. It must have one.
+pub fn yaml_files(folder: &Path) -> Result<Vec<PathBuf>, Mistake> {
+    let entries = std::fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let is_yaml = |entry: &std::fs::DirEntry| {
+        let name = entry.file_name().to_string_lossy().to_lowercase();
+        // Editors and macOS leave hidden companions beside a file.
+        !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml"))
+    };
+    let entries = entries.map_err(|error| Mistake::in_file(folder.display(), error))?;
+    let mut paths: Vec<PathBuf> = entries.into_iter().filter(is_yaml).map(|entry| entry.path()).collect();
+    paths.sort();
+    if paths.is_empty() {
+        Err(Mistake::in_file(folder.display(), "this folder holds no *.yaml file"))
+    } else {
+        Ok(paths)
     }
 }
 

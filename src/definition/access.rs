@@ -1,10 +1,11 @@
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::expr::Template;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Access {
     pub all: Vec<Grant>,
@@ -14,8 +15,10 @@ pub struct Access {
 }
 
 /// A role, written alone or as `{role, where}`.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
+#[schemars(with = "Value")]
+#[schemars(extend("type" = ["string", "object"], "properties" = {"role": {"type": "string"}, "where": {"type": "object"}}))]
 pub struct Grant {
     pub role: String,
     /// By `search` field. All must hold.
@@ -26,7 +29,7 @@ impl TryFrom<Value> for Grant {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
-        #[derive(Deserialize)]
+        #[derive(Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields)]
         struct Conditional {
             role: String,

@@ -1,10 +1,9 @@
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::{CaseType, validate};
-use crate::config::{Config, Mistake, Mistakes, YamlFile};
+use crate::config::{Config, Mistake, Mistakes, YamlFile, yaml_files};
 
 /// A case type with the file that it came from.
 pub struct Definition {
@@ -14,9 +13,14 @@ pub struct Definition {
 
 impl Definition {
     pub fn from_file(file: YamlFile, config: &Config) -> Result<Self, Mistakes> {
-        let case_type = CaseType::read(&file, config)?;
-        file.report(validate::findings(&case_type, config))?;
-        Ok(Self { case_type: Arc::new(case_type), file })
+        let definition = Self::unchecked(file, config)?;
+        definition.file.report(validate::findings(&definition.case_type, config))?;
+        Ok(definition)
+    }
+
+    /// For an earlier version, which need not fit today's configuration.
+    pub fn unchecked(file: YamlFile, config: &Config) -> Result<Self, Mistake> {
+        Ok(Self { case_type: Arc::new(CaseType::read(&file, config)?), file })
     }
 
     /// Whether `other` differs at most in comments and layout.
@@ -28,14 +32,15 @@ impl Definition {
 
 /// Reads every case type, and reports the mistakes of all files at once.
 pub fn load_folder(config: &Config) -> Result<Vec<Definition>, Mistakes> {
-    let folder = &config.case_types;
-    let paths = yaml_files(folder).map_err(|error| Mistake::in_file(folder.display(), error))?;
-    if paths.is_empty() {
-        return Err(Mistake::in_file(folder.display(), "this folder holds no case type (*.yaml)").into());
-    }
+    let (definitions, mistakes) = load_each(config)?;
+    if mistakes.is_empty() { Ok(definitions) } else { Err(Mistakes(mistakes)) }
+}
+
+/// The case types that load, and the mistakes of the others.
+pub fn load_each(config: &Config) -> Result<(Vec<Definition>, Vec<Mistake>), Mistake> {
     let mut definitions: Vec<Definition> = Vec::new();
     let mut mistakes = Vec::new();
-    for path in paths {
+    for path in yaml_files(&config.case_types)? {
         match YamlFile::read(&path).map_err(Mistakes::from).and_then(|file| Definition::from_file(file, config)) {
             Ok(definition) => {
                 let clashes = definitions
@@ -51,7 +56,7 @@ pub fn load_folder(config: &Config) -> Result<Vec<Definition>, Mistakes> {
             Err(more) => mistakes.extend(more.0),
         }
     }
-    if mistakes.is_empty() { Ok(definitions) } else { Err(Mistakes(mistakes)) }
+    Ok((definitions, mistakes))
 }
 
 /// A message affects one case, so an event that does not name its case by `subject` can belong to one type only.
@@ -66,18 +71,4 @@ fn clash(ours: &CaseType, theirs: &CaseType) -> Option<String> {
     exclusive(ours, theirs)
         .or_else(|| exclusive(theirs, ours))
         .map(|kind| format!("listens for `{kind}`, which has `create` or `reference`,"))
-}
-
-fn yaml_files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    for entry in std::fs::read_dir(folder)? {
-        let entry = entry?;
-        let name = entry.file_name().to_string_lossy().to_lowercase();
-        // Editors and macOS leave hidden companions beside a file.
-        if !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml")) {
-            paths.push(entry.path());
-        }
-    }
-    paths.sort();
-    Ok(paths)
 }

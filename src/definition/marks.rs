@@ -1,6 +1,6 @@
 //! Walks a schema and a value together, for the keywords that a validator only notes.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::expr::json::{MAX_DEPTH, pointer};
 
@@ -10,6 +10,7 @@ pub const INTERNAL: &str = "x-internal";
 
 /// Keywords whose subschemas describe the same value as their parent.
 pub const IN_PLACE: [&str; 5] = ["allOf", "anyOf", "oneOf", "then", "else"];
+pub const OTHER_FIELDS: [&str; 2] = ["additionalProperties", "unevaluatedProperties"];
 /// Keywords that the walk does not follow. A mark below one would silently protect nothing.
 const UNFOLLOWED: [&str; 7] = [
     "patternProperties",
@@ -48,7 +49,7 @@ impl<'a> Position<'a> {
     }
 
     /// The place of a field, or of a list's item by its index.
-    fn child(&self, name: &str) -> Self {
+    pub fn child(&self, name: &str) -> Self {
         let children = self.schemas.iter().flat_map(|schema| {
             let field = schema["properties"].get(name).or(schema.get("additionalProperties"));
             let item =
@@ -67,6 +68,34 @@ impl<'a> Position<'a> {
 
     pub fn keyword(self, name: &str) -> impl Iterator<Item = &'a Value> {
         self.schemas.into_iter().filter_map(move |schema| schema.get(name))
+    }
+
+    pub fn field_names(&self) -> Vec<&'a str> {
+        let fields = self.schemas.iter().filter_map(|schema| schema["properties"].as_object());
+        fields.flat_map(|fields| fields.keys().map(String::as_str)).collect()
+    }
+
+    /// Whether it says that there are fields beside those that it names.
+    pub fn has_more_fields(&self) -> bool {
+        let says_so = |schema: &&Value| {
+            OTHER_FIELDS
+                .iter()
+                .chain(&["patternProperties"])
+                .any(|key| schema.get(key).is_some_and(|more| *more != false))
+        };
+        self.schemas.iter().any(says_so)
+    }
+
+    /// Whether it or anything below it is marked.
+    pub fn holds_marked(&self, mark: &str) -> bool {
+        let (mut open, mut seen) = (self.schemas.clone(), Vec::<&Value>::new());
+        while let Some(schema) = open.pop() {
+            if !seen.iter().any(|seen| std::ptr::eq(*seen, schema)) {
+                seen.push(schema);
+                open.extend(objects(schema).into_iter().filter_map(|part| referenced(self.root, part)));
+            }
+        }
+        seen.into_iter().flat_map(objects).any(|part| part[mark] == true)
     }
 
     pub fn is_marked(&self, mark: &str) -> bool {
@@ -122,6 +151,32 @@ impl<'a> Position<'a> {
                 items.iter_mut().for_each(|item| certain(each).fill_below(item, depth + 1));
             }
         }
+    }
+}
+
+/// A schema without its marked parts, which `required` then no longer names either.
+pub fn without_marked(root: &Value, marks: &[&str]) -> Value {
+    let is_marked =
+        |schema: &Value| marks.iter().any(|mark| Position::new(root, vec![schema], &IN_PLACE).is_marked(mark));
+    rewritten(root, &|keywords| {
+        let fields = keywords.get("properties").cloned().unwrap_or_default();
+        if let Some(Value::Array(required)) = keywords.get_mut("required") {
+            required.retain(|name| !is_marked(&fields[name.as_str().unwrap_or_default()]));
+        }
+        keywords.retain(|_, nested| !is_marked(nested));
+    })
+}
+
+/// A copy in which every object is changed, outermost first.
+pub fn rewritten(schema: &Value, change: &dyn Fn(&mut Map<String, Value>)) -> Value {
+    match schema {
+        Value::Object(keywords) => {
+            let mut keywords = keywords.clone();
+            change(&mut keywords);
+            keywords.into_iter().map(|(key, nested)| (key, rewritten(&nested, change))).collect()
+        }
+        Value::Array(items) => items.iter().map(|item| rewritten(item, change)).collect(),
+        other => other.clone(),
     }
 }
 

@@ -13,11 +13,14 @@ mod validate;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use access::{Access, Grant};
-pub use load::{Definition, load_folder};
-pub use outcome::{Outcome, Outcomes, PREVIOUS};
+pub use graph::{Trigger, Way};
+pub use load::{Definition, load_each, load_folder};
+pub use marks::rewritten;
+pub use outcome::{Outcome, OutcomeId, Outcomes, PREVIOUS};
 pub use schema::{DataSchema, FieldError, InputSchema, Schema};
 pub use sections::*;
 pub use step::{Leg, Reply, Step, Task, Undo};
@@ -29,7 +32,7 @@ use crate::expr::Template;
 /// The name under which `not_by` and the history know the action that opens a case.
 pub const CREATE: &str = "create";
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CaseType {
     #[serde(rename = "type")]
@@ -40,7 +43,7 @@ pub struct CaseType {
     #[serde(default)]
     pub data: DataSchema,
     pub publish: Option<Template>,
-    /// That of the type's newest version, once the engine has it.
+    /// The newest version's governs the cases of every version.
     pub access: Arc<Access>,
     #[serde(default)]
     pub search: Vec<String>,
@@ -57,6 +60,7 @@ pub struct CaseType {
     pub retain: Option<Span>,
     pub create: Option<Action>,
     #[serde(deserialize_with = "entries_or_default")]
+    #[schemars(with = "IndexMap<String, Option<State>>")]
     pub states: IndexMap<String, State>,
     #[serde(default)]
     pub actions: IndexMap<String, Action>,
@@ -113,6 +117,10 @@ impl CaseType {
         let replies =
             self.steps.values().flat_map(Step::legs).flat_map(|leg| leg.replies().map(|(_, event_type, _)| event_type));
         self.events.keys().map(String::as_str).chain(replies)
+    }
+
+    pub fn tasks(&self) -> impl Iterator<Item = (&str, &Task)> {
+        self.steps.iter().filter_map(|(name, step)| Some((&**name, step.task.as_ref()?)))
     }
 
     /// Every outcome in the file.

@@ -1,6 +1,7 @@
 use std::fmt;
 
 use indexmap::IndexMap;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserialize, Deserializer};
 
@@ -9,7 +10,7 @@ use crate::expr::{Expression, Template};
 /// As a target: the state before the current one.
 pub const PREVIOUS: &str = "previous";
 
-#[derive(Debug, Default, serde::Deserialize)]
+#[derive(Debug, Default, serde::Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Outcome {
     #[serde(rename = "if")]
@@ -30,7 +31,15 @@ pub(super) fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result
     Template::deserialize(deserializer).map(Some)
 }
 
+/// Tells outcomes apart for as long as their case type is loaded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct OutcomeId(usize);
+
 impl Outcome {
+    pub fn id(&self) -> OutcomeId {
+        OutcomeId(std::ptr::from_ref(self).addr())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.templates().next().is_none() && self.undo.is_empty() && self.start.is_empty() && self.to.is_none()
     }
@@ -58,6 +67,16 @@ impl<'de> Deserialize<'de> for Outcomes {
     // An untagged enum would lose both the cause of a mistake and its line.
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(OneOrList)
+    }
+}
+
+impl JsonSchema for Outcomes {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Outcomes".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({"anyOf": [generator.subschema_for::<Outcome>(), generator.subschema_for::<Vec<Outcome>>()]})
     }
 }
 
@@ -90,34 +109,48 @@ macro_rules! section_with_outcome {
             pub then: Outcomes,
         }
 
-        impl<'de> Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                #[derive(Deserialize)]
-                #[serde(deny_unknown_fields)]
-                struct Written {
-                    $($(#[serde($($serde)*)])? $field: $type,)*
-                    then: Option<Outcomes>,
-                    set: Option<Template>,
-                    #[serde(default, deserialize_with = "super::outcome::even_if_null")]
-                    assign: Option<Template>,
-                    #[serde(default)]
-                    extend: IndexMap<String, Template>,
-                    #[serde(default)]
-                    emit: IndexMap<String, Template>,
-                    #[serde(default)]
-                    undo: Vec<String>,
-                    #[serde(default)]
-                    start: Vec<String>,
-                    to: Option<String>,
-                }
-                let Written { $($field,)* then, set, assign, extend, emit, undo, start, to } = Written::deserialize(deserializer)?;
-                let beside = Outcome { condition: None, set, assign, extend, emit, undo, start, to };
-                if then.is_some() && !beside.is_empty() {
-                    return Err(serde::de::Error::custom("with `then`, every key of an outcome belongs in its list"));
-                }
-                Ok(Self { $($field,)* then: then.unwrap_or(Outcomes(vec![beside])) })
+        const _: () = {
+            $(#[doc = $doc])*
+            #[derive(Deserialize, JsonSchema)]
+            #[serde(deny_unknown_fields)]
+            struct Written {
+                $($(#[serde($($serde)*)])? $field: $type,)*
+                then: Option<Outcomes>,
+                set: Option<Template>,
+                #[serde(default, deserialize_with = "super::outcome::even_if_null")]
+                assign: Option<Template>,
+                #[serde(default)]
+                extend: IndexMap<String, Template>,
+                #[serde(default)]
+                emit: IndexMap<String, Template>,
+                #[serde(default)]
+                undo: Vec<String>,
+                #[serde(default)]
+                start: Vec<String>,
+                to: Option<String>,
             }
-        }
+
+            impl<'de> Deserialize<'de> for $name {
+                fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                    let Written { $($field,)* then, set, assign, extend, emit, undo, start, to } = Written::deserialize(deserializer)?;
+                    let beside = Outcome { condition: None, set, assign, extend, emit, undo, start, to };
+                    if then.is_some() && !beside.is_empty() {
+                        return Err(serde::de::Error::custom("with `then`, every key of an outcome belongs in its list"));
+                    }
+                    Ok(Self { $($field,)* then: then.unwrap_or(Outcomes(vec![beside])) })
+                }
+            }
+
+            impl JsonSchema for $name {
+                fn schema_name() -> std::borrow::Cow<'static, str> {
+                    stringify!($name).into()
+                }
+
+                fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                    Written::json_schema(generator)
+                }
+            }
+        };
     };
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jsonschema::error::ValidationErrorKind as Kind;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -25,8 +26,9 @@ impl FieldError {
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
+#[schemars(with = "Value")]
 pub struct Schema {
     pub json: Value,
     validator: Option<jsonschema::Validator>,
@@ -46,6 +48,24 @@ impl TryFrom<Value> for Schema {
 }
 
 impl Schema {
+    /// The top-level properties that it declares.
+    pub fn fields(&self) -> Vec<&str> {
+        Position::root(&self.json).field_names()
+    }
+
+    /// The first name on the path that an object with named fields lacks, and the names that it has.
+    pub fn first_undeclared<'p>(&self, path: &[&'p str]) -> Option<(&'p str, Vec<&str>)> {
+        let mut position = Position::root(&self.json);
+        for name in path {
+            let declared = position.field_names();
+            if !declared.contains(name) {
+                return (!declared.is_empty() && !position.has_more_fields()).then_some((name, declared));
+            }
+            position = position.child(name);
+        }
+        None
+    }
+
     /// No detail quotes a value, which may be internal.
     pub fn errors(&self, value: &Value) -> Vec<FieldError> {
         let Some(validator) = self.validator.as_ref().filter(|validator| !validator.is_valid(value)) else {
@@ -69,15 +89,25 @@ impl Schema {
 const REQUIRED: &str = "is required";
 
 /// An action's input: an object, closed to other properties unless it says otherwise.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "serde_json::Map<String, Value>")]
+#[schemars(with = "serde_json::Map<String, Value>")]
 pub struct InputSchema(pub Schema);
+
+impl InputSchema {
+    /// Without a schema, only an empty object fits.
+    pub fn json(input: &Option<Self>) -> Value {
+        input
+            .as_ref()
+            .map_or_else(|| json!({"type": "object", "additionalProperties": false}), |input| input.0.json.clone())
+    }
+}
 
 impl TryFrom<serde_json::Map<String, Value>> for InputSchema {
     type Error = String;
 
     fn try_from(mut keywords: serde_json::Map<String, Value>) -> Result<Self, String> {
-        if !keywords.contains_key("additionalProperties") && !keywords.contains_key("unevaluatedProperties") {
+        if !marks::OTHER_FIELDS.iter().any(|key| keywords.contains_key(*key)) {
             let is_composed = marks::IN_PLACE.iter().chain(&["$ref"]).any(|keyword| keywords.contains_key(*keyword));
             keywords.insert(
                 if is_composed { "unevaluatedProperties" } else { "additionalProperties" }.into(),
@@ -90,8 +120,9 @@ impl TryFrom<serde_json::Map<String, Value>> for InputSchema {
 }
 
 /// The schema of a case's data, with what `default`, `readOnly` and `x-internal` mean to casework.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
+#[schemars(with = "Value")]
 pub struct DataSchema {
     pub schema: Schema,
     has_defaults: bool,
@@ -152,13 +183,37 @@ impl DataSchema {
         self.has_internal && self.root().at(&pointer("", field)).is_marked(INTERNAL)
     }
 
-    /// The top-level properties that it declares.
-    pub fn fields(&self) -> Vec<&str> {
-        self.root()
-            .keyword("properties")
-            .filter_map(Value::as_object)
-            .flat_map(|fields| fields.keys().map(String::as_str))
-            .collect()
+    /// Whether the value at this path is, holds or lies in something internal.
+    pub fn holds_internal(&self, path: &[String]) -> bool {
+        let end = path
+            .iter()
+            .try_fold(self.root(), |position, name| (!position.is_marked(INTERNAL)).then(|| position.child(name)));
+        end.is_none_or(|position| position.holds_marked(INTERNAL))
+    }
+
+    /// An internal field's default or examples would tell what it holds.
+    pub fn without_internal(&self) -> Value {
+        marks::without_marked(&self.schema.json, &[INTERNAL])
+    }
+
+    /// What a caller supplies, as far as anyone may know.
+    pub fn inward(&self) -> Value {
+        marks::rewritten(&marks::without_marked(&self.schema.json, &[INTERNAL, READ_ONLY]), &|keywords| {
+            let fields = keywords.get("properties").cloned().unwrap_or_default();
+            if let Some(Value::Array(required)) = keywords.get_mut("required") {
+                required.retain(|name| fields[name.as_str().unwrap_or_default()].get(DEFAULT).is_none());
+            }
+        })
+    }
+
+    /// What any caller reads: staff get the internal fields on top, and an erased case has none at all.
+    pub fn outward(&self) -> Value {
+        let mut schema = marks::rewritten(&self.without_internal(), &|keywords| {
+            keywords
+                .retain(|key, value| !(self.has_internal && marks::OTHER_FIELDS.contains(&&**key) && *value == false))
+        });
+        schema.as_object_mut().map(|keywords| keywords.shift_remove("required"));
+        schema
     }
 
     /// A keyword of a top-level field, such as its `title`.

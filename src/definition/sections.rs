@@ -1,6 +1,7 @@
 //! The sections of a case-type file, as written.
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -38,7 +39,7 @@ fn default_budget() -> Exact {
     Exact::millis(800)
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Requirement {
     pub that: Expression,
@@ -46,8 +47,10 @@ pub struct Requirement {
     pub otherwise: String,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
+#[schemars(with = "Value")]
+#[schemars(extend("type" = ["string", "array"], "items" = {"type": "string"}))]
 pub enum FromStates {
     /// Every state that is not final.
     Any,
@@ -73,7 +76,7 @@ impl TryFrom<Value> for FromStates {
     }
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct State {
     pub title: Option<String>,
@@ -136,7 +139,7 @@ section_with_outcome! {
     }
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Late {
     #[default]
@@ -144,7 +147,7 @@ pub enum Late {
     Ignore,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Gate {
     pub title: Option<String>,
@@ -167,7 +170,7 @@ impl Gate {
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Lookup {
     pub title: Option<String>,
@@ -177,7 +180,7 @@ pub struct Lookup {
     pub cache: Option<Exact>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Deadline {
     pub title: Option<String>,
@@ -190,7 +193,7 @@ pub struct Deadline {
     pub expired: Option<Outcomes>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DocumentKind {
     pub title: Option<String>,
@@ -198,6 +201,7 @@ pub struct DocumentKind {
     #[serde(default)]
     pub media: Vec<String>,
     #[serde(default = "default_document_size")]
+    #[schemars(with = "crate::config::WrittenSize")]
     pub max_size: bytesize::ByteSize,
     pub upload: Vec<String>,
     #[serde(default)]
@@ -210,7 +214,7 @@ fn default_document_size() -> bytesize::ByteSize {
     bytesize::ByteSize::mb(25)
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AfterClose {
     Notes,

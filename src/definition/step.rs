@@ -1,13 +1,17 @@
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::InputSchema;
 use crate::calendar::{Exact, Span};
 use crate::expr::{Expression, Template, UrlTemplate};
 
+const GIVE_UP: Exact = Exact::hours(24);
+const UNDO_RESEND: Exact = Exact::seconds(60);
+
 /// A reaction, unless it has `request`, `post` or `task`.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Step {
     pub title: Option<String>,
@@ -30,7 +34,7 @@ pub struct Step {
     pub call_time: Duration,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Undo {
     pub request: Option<String>,
@@ -43,7 +47,7 @@ pub struct Undo {
     pub give_up: Option<Exact>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Task {
     pub roles: Vec<String>,
@@ -98,6 +102,11 @@ impl Step {
         self.undo.as_ref().map(|undo| leg!(undo, true))
     }
 
+    /// The first pause before this leg's message goes out again.
+    pub fn resend_after(&self, leg: Leg) -> Option<Exact> {
+        leg.resend.or(leg.is_undo.then(|| self.resend.unwrap_or(UNDO_RESEND)))
+    }
+
     pub fn legs(&self) -> impl Iterator<Item = Leg<'_>> {
         [self.forward()].into_iter().chain(self.backward())
     }
@@ -117,6 +126,11 @@ impl<'a> Leg<'a> {
         [("done", self.done, Reply::Done), ("failed", self.failed, Reply::Failed), ("error", self.error, Reply::Error)]
             .into_iter()
             .filter_map(|(key, event_type, reply)| Some((key, event_type?, reply)))
+    }
+
+    /// Only a message that a state awaits can go without: the state's own clock ends that wait.
+    pub fn give_up_after(self, is_awaited: bool) -> Option<Exact> {
+        self.give_up.or((self.is_undo || self.post.is_some() || !is_awaited).then_some(GIVE_UP))
     }
 
     pub fn reply(self, event_type: &str) -> Option<Reply> {

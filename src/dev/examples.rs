@@ -1,5 +1,7 @@
 //! The examples, compiled into the binary.
 
+use std::path::PathBuf;
+
 use anyhow::Context;
 use include_dir::{Dir, File, include_dir};
 
@@ -13,6 +15,13 @@ pub fn examples() -> anyhow::Result<(Config, Vec<Definition>)> {
     let files = EXAMPLES.get_dir(&config.case_types).into_iter().flat_map(Dir::files);
     let definitions = files.map(|file| Definition::from_file(yaml(file), &config)).collect::<Result<_, _>>()?;
     Ok((config, definitions))
+}
+
+/// What `casework init` writes, by its path in the new folder.
+pub fn starter_files() -> impl Iterator<Item = (PathBuf, String)> {
+    let folders =
+        EXAMPLES.get_dir("starter").into_iter().flat_map(|starter| [starter].into_iter().chain(starter.dirs()));
+    folders.flat_map(Dir::files).map(|file| (file.path().iter().skip(1).collect(), yaml(file).text))
 }
 
 pub(super) fn example_file(name: &str) -> anyhow::Result<YamlFile> {

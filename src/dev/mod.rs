@@ -9,7 +9,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 pub use demo::walk_through;
-pub use examples::examples;
+pub use examples::{examples, starter_files};
 pub use servers::{Folder, Postgres, RabbitMq, free_port};
 
 use crate::app::{App, Settings};
@@ -25,8 +25,6 @@ pub fn data_folder(config: &Path) -> PathBuf {
 }
 
 pub struct DevSettings {
-    pub config: Config,
-    pub definitions: Vec<Definition>,
     pub folder: PathBuf,
     pub listen: SocketAddr,
     pub database_url: Option<String>,
@@ -37,60 +35,90 @@ pub struct DevSettings {
 
 impl DevSettings {
     /// With the servers that the environment names, if any, and every peer simulated.
-    pub fn new(config: Config, definitions: Vec<Definition>, folder: PathBuf, listen: SocketAddr) -> Self {
+    pub fn new(folder: PathBuf, listen: SocketAddr) -> Self {
         let [database_url, amqp_url] = ["DATABASE_URL", "AMQP_URL"].map(|name| std::env::var(name).ok());
-        Self { config, definitions, folder, listen, database_url, amqp_url, real_peers: Vec::new() }
+        Self { folder, listen, database_url, amqp_url, real_peers: Vec::new() }
     }
 }
 
+/// The servers, which outlast the service that runs on them.
+pub struct Workshop {
+    settings: DevSettings,
+    running: Option<Dev>,
+    postgres: Option<Postgres>,
+    rabbitmq: Option<RabbitMq>,
+    folder: Folder,
+}
+
+/// The service with its simulated peers.
 pub struct Dev {
     pub app: App,
     pub secret: Secret,
     pub broker: Broker,
     pub simulation: Simulation,
-    servers: (Option<Postgres>, Option<RabbitMq>),
-    _folder: Folder,
 }
 
-impl Dev {
-    pub async fn start(settings: DevSettings) -> anyhow::Result<Self> {
-        let DevSettings { mut config, definitions, folder, listen, database_url, amqp_url, real_peers } = settings;
-        let folder = Folder::claim(&folder)?;
-        let secret = Secret::new(
-            std::env::var("CASEWORK_JWT_SECRET").or_else(|_| folder.secret(Folder::TOKEN_SECRET))?,
-            &config.auth,
+impl Workshop {
+    pub async fn open(settings: DevSettings) -> anyhow::Result<Self> {
+        let folder = Folder::claim(&settings.folder)?;
+        let (postgres, rabbitmq) = tokio::try_join!(
+            async { if settings.database_url.is_none() { Postgres::start(&folder).await.map(Some) } else { Ok(None) } },
+            async { if settings.amqp_url.is_none() { RabbitMq::start(&folder).await.map(Some) } else { Ok(None) } },
         )?;
-        let servers = tokio::try_join!(
-            async { if database_url.is_none() { Postgres::start(&folder).await.map(Some) } else { Ok(None) } },
-            async { if amqp_url.is_none() { RabbitMq::start(&folder).await.map(Some) } else { Ok(None) } },
-        )?;
-        let database_url =
-            database_url.or(servers.0.as_ref().map(|postgres| postgres.url("postgres"))).unwrap_or_default();
-        let amqp_url = amqp_url.or(servers.1.as_ref().map(RabbitMq::url)).unwrap_or_default();
+        Ok(Self { settings, running: None, postgres, rabbitmq, folder })
+    }
 
-        let mut simulation = Simulation::stand_in(&mut config, &definitions, &real_peers).await?;
+    /// Takes the place of the service that runs, if one does.
+    pub async fn serve(&mut self, mut config: Config, definitions: Vec<Definition>) -> anyhow::Result<&Dev> {
+        self.stop_serving().await;
+        let secret = std::env::var("CASEWORK_JWT_SECRET").or_else(|_| self.folder.secret(Folder::TOKEN_SECRET))?;
+        let secret = Secret::new(secret, &config.auth)?;
+        let [database_url, amqp_url] = self.urls().map(|(_, private, given)| private.or(given).unwrap_or_default());
+        let mut simulation = Simulation::stand_in(&mut config, &definitions, &self.settings.real_peers).await?;
         let broker = Broker::new(&amqp_url, &config)?;
-        let app =
-            App::start(Settings { config, definitions, database_url, amqp_url, listen, secret: Some(secret.clone()) })
-                .await?;
+        let (listen, overwrites_versions) = (self.settings.listen, self.postgres.is_some());
+        let settings = Settings {
+            config,
+            definitions,
+            database_url,
+            amqp_url,
+            listen,
+            secret: Some(secret.clone()),
+            overwrites_versions,
+        };
+        let app = App::start(settings).await?;
+        self.settings.listen = app.address;
         simulation.react(&broker, app.engine.clone()).await?;
-        Ok(Self { app, secret, broker, simulation, servers, _folder: folder })
+        Ok(self.running.insert(Dev { app, secret, broker, simulation }))
     }
 
     /// The addresses of the servers that it started, by the variable that would name them.
     pub fn private_urls(&self) -> impl Iterator<Item = (&'static str, String)> {
-        let database = self.servers.0.iter().map(|postgres| ("DATABASE_URL", postgres.url("postgres")));
-        database.chain(self.servers.1.iter().map(|rabbitmq| ("AMQP_URL", rabbitmq.url())))
+        self.urls().into_iter().filter_map(|(name, private, _)| Some((name, private?)))
     }
 
-    pub async fn stop(self) {
-        drop(self.simulation);
-        self.app.stop().await;
-        let (mut postgres, mut rabbitmq) = self.servers;
-        let stops = postgres
-            .iter_mut()
-            .map(|server| &mut server.process)
-            .chain(rabbitmq.iter_mut().map(|server| &mut server.process));
-        futures_util::future::join_all(stops.map(|process| process.stop())).await;
+    fn urls(&self) -> [(&'static str, Option<String>, Option<String>); 2] {
+        [
+            (
+                "DATABASE_URL",
+                self.postgres.as_ref().map(|postgres| postgres.url("postgres")),
+                self.settings.database_url.clone(),
+            ),
+            ("AMQP_URL", self.rabbitmq.as_ref().map(RabbitMq::url), self.settings.amqp_url.clone()),
+        ]
+    }
+
+    async fn stop_serving(&mut self) {
+        if let Some(Dev { app, simulation, .. }) = self.running.take() {
+            drop(simulation);
+            app.stop().await;
+        }
+    }
+
+    pub async fn close(mut self) {
+        self.stop_serving().await;
+        let processes = (self.postgres.iter_mut().map(|server| &mut server.process))
+            .chain(self.rabbitmq.iter_mut().map(|server| &mut server.process));
+        futures_util::future::join_all(processes.map(|process| process.stop())).await;
     }
 }

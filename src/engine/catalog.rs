@@ -75,7 +75,7 @@ impl Catalog {
         let mut session = self.store.session();
         // Before as well as after: one changed file must not leave the others half installed.
         refuse_changed(definitions, &session.case_types_unless(0).await?)?;
-        session.store_case_types(definitions).await?;
+        session.store_case_types(definitions, false).await?;
         let stored = session.case_types_unless(0).await?;
         refuse_changed(definitions, &stored)?;
         let known = Known::read(stored, &self.config);

@@ -29,7 +29,8 @@ impl<'a> Birth<'a> {
     pub fn case(&self, case_type: &CaseType, id: CaseId, number: &str, now: Time) -> Case {
         let unopened =
             Case::unopened(case_type, id, number.into(), self.tenant, self.creator, self.created_at.unwrap_or(now));
-        Case { reference: self.reference.map(str::to_owned), ..unopened }
+        // `decide` takes `updated_at` to be in the past, which a date from a file may not be.
+        Case { reference: self.reference.map(str::to_owned), updated_at: now, ..unopened }
     }
 }
 
@@ -112,6 +113,6 @@ impl<'a> Opening<'a> {
 
     /// For a case that certainly was not stored.
     pub fn abandon(self) {
-        self.drawn.map(Number::give_back);
+        self.drawn.into_iter().for_each(Number::give_back);
     }
 }

@@ -2,6 +2,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
 
 use cel::{Context, Env, ExecutionError, IdedExpr, RuntimeOptions};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -10,6 +11,8 @@ use super::{arithmetic, syntax};
 
 const MAX_SOURCE_BYTES: usize = 2_000;
 const MAX_NESTING: u16 = 32;
+/// The parser looks ahead by recursion, past its own limit on nesting. Only the pages that it touches cost memory.
+const PARSER_STACK_BYTES: usize = 256 << 20;
 const MAX_ITERATIONS: u64 = 200_000;
 
 static ENV: LazyLock<Result<Arc<Env>, String>> = LazyLock::new(|| {
@@ -31,8 +34,9 @@ pub struct ExpressionError {
     pub cause: String,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct Expression {
     source: String,
     tree: IdedExpr,
@@ -49,25 +53,32 @@ impl TryFrom<String> for Expression {
         if source.trim_start().starts_with("${") {
             return Err("this place holds an expression already; leave out `${` and `}`".into());
         }
-        let env = ENV.clone()?;
-        let parsed = catch_unwind(AssertUnwindSafe(|| env.parser().max_recursion_depth(MAX_NESTING).parse(&source)));
-        let mut tree = match parsed {
-            Ok(Ok(tree)) => tree,
-            Ok(Err(errors)) => {
-                let cause = errors.errors.first().map_or("", |error| error.msg.as_str());
-                return Err(format!("`{source}` is not valid CEL: {cause}"));
-            }
-            Err(_) => return Err(format!("`{source}` is not valid CEL")),
-        };
-        let uses = syntax::prepare(&mut tree);
-        if let Some(unknown) = uses.functions.iter().find(|name| env.function(name).is_none()) {
-            return Err(format!("there is no function `{unknown}`"));
-        }
-        Ok(Self { source, tree, uses })
+        let parsed = std::thread::scope(|threads| {
+            let parser = std::thread::Builder::new().stack_size(PARSER_STACK_BYTES);
+            let parsing = parser.spawn_scoped(threads, || parse(&source)).map_err(|error| error.to_string())?;
+            parsing.join().unwrap_or_else(|_| Err(format!("`{source}` is not valid CEL")))
+        });
+        parsed.map(|(tree, uses)| Self { source, tree, uses })
+    }
+}
+
+fn parse(source: &str) -> Result<(IdedExpr, syntax::Uses), String> {
+    let env = ENV.clone()?;
+    let mut tree = env.parser().max_recursion_depth(MAX_NESTING).parse(source).map_err(|errors| {
+        format!("`{source}` is not valid CEL: {}", errors.errors.first().map_or("", |error| error.msg.as_str()))
+    })?;
+    let uses = syntax::prepare(&mut tree);
+    match uses.functions.iter().find(|name| env.function(name).is_none()) {
+        Some(unknown) => Err(format!("there is no function `{unknown}`")),
+        None => Ok((tree, uses)),
     }
 }
 
 impl Expression {
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
     /// Each variable that it reads, followed by the fields selected from it.
     pub fn paths(&self) -> &[Vec<String>] {
         &self.uses.paths

@@ -9,4 +9,4 @@ mod template;
 
 pub use convert::Binding;
 pub use expression::{Expression, ExpressionError, Scope};
-pub use template::{Template, UrlTemplate};
+pub use template::{Part, Template, UrlTemplate};

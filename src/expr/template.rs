@@ -1,6 +1,7 @@
 //! Literal values with `${...}` inside.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -8,8 +9,9 @@ use super::{Expression, ExpressionError, Scope};
 
 const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
+#[schemars(with = "Value")]
 pub enum Template {
     Literal(Value),
     Text(Vec<Part>),
@@ -54,6 +56,13 @@ impl Template {
         }
     }
 
+    /// The variable and fields that it selects, if it does nothing else.
+    pub fn copied_path(&self) -> Option<&[String]> {
+        let Self::Text(parts) = self else { return None };
+        let [Part::Expression(alone)] = parts.as_slice() else { return None };
+        alone.paths().first().map(Vec::as_slice).filter(|path| path.join(".") == alone.source().trim())
+    }
+
     pub fn expressions(&self) -> Vec<&Expression> {
         match self {
             Self::Literal(_) => Vec::new(),
@@ -78,8 +87,9 @@ impl Part {
 }
 
 /// A path below a peer's URL, perhaps with a query.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct UrlTemplate(Vec<Part>);
 
 impl TryFrom<String> for UrlTemplate {

@@ -99,7 +99,7 @@ impl Export {
         let shown =
             versions.iter().flat_map(|version| {
                 let sight = reaches(&version.access, actor).next().map(|(sight, _)| sight);
-                version.data.fields().into_iter().filter(move |field| {
+                version.data.schema.fields().into_iter().filter(move |field| {
                     sight.is_some_and(|sight| sight == Sight::All || !version.data.is_internal(field))
                 })
             });

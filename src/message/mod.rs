@@ -1,9 +1,11 @@
 //! Envelopes, in and out.
 
+mod contract;
 mod envelopes;
 mod inbound;
 mod outbound;
 
+pub use contract::{any_of, heard_messages, sent_messages};
 pub use inbound::{Delivery, Poster, Sender, Unreadable, read};
 pub use outbound::{Call, Exchange, Outgoing, Sendable, error_event, fact, request};
 

@@ -16,6 +16,7 @@ use tokio::time::Instant;
 pub use breaker::BreakerState;
 pub use client::{http_client, read_capped};
 pub use peer::HttpPeer;
+pub use peer::is_final_answer;
 
 use crate::config::Config;
 use crate::expr::json;

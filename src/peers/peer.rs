@@ -131,13 +131,11 @@ impl HttpPeer {
                 credentials.forget(&token).await;
                 CallError::unsent(reason).transient()
             }
-            // These say nothing final about an effect: rights get mended, and a 409 means that its twin is at work.
-            (401 | 403, _) if call.idempotency_key.is_some() => CallError::unsent(reason),
-            (409, _) if call.idempotency_key.is_some() => CallError::sent(reason),
-            (408 | 429, _) => CallError::unsent(reason).transient(),
-            (200..300 | 400..500, _) => {
+            _ if is_final_answer(status, call.idempotency_key.is_some()) => {
                 return Ok(Response { status, body: read_capped(response, self.response_limit).await? });
             }
+            (401 | 403, _) => CallError::unsent(reason),
+            (408 | 429, _) => CallError::unsent(reason).transient(),
             (500 | 502..=504, _) => CallError::sent(reason).transient(),
             _ => CallError::sent(reason),
         };
@@ -163,4 +161,13 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
     let until_date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
     Some(text.parse().map(Duration::from_secs).ok().or_else(until_date)?.min(LONGEST_RETRY_AFTER))
+}
+
+/// Some statuses say nothing final about an effect: rights get mended, and a 409 means that its twin is at work.
+pub fn is_final_answer(status: u16, has_effect: bool) -> bool {
+    match status {
+        408 | 429 => false,
+        401 | 403 | 409 => !has_effect,
+        _ => matches!(status, 200..300 | 400..500),
+    }
 }

@@ -2,15 +2,17 @@ use super::{Session, StoreError, column};
 use crate::definition::Definition;
 
 impl Session {
-    /// Leaves a version that is stored already as it is.
-    pub async fn store_case_types(&mut self, definitions: &[Definition]) -> Result<(), StoreError> {
+    /// Leaves a version that is stored already as it is, unless it `overwrites`.
+    pub async fn store_case_types(&mut self, definitions: &[Definition], overwrites: bool) -> Result<(), StoreError> {
         let query = sqlx::query(
             "insert into case_types (name, version, source)
-             select * from unnest($1::text[], $2::int[], $3::text[]) order by 1, 2 on conflict do nothing",
+             select * from unnest($1::text[], $2::int[], $3::text[]) order by 1, 2
+             on conflict (name, version) do update set source = excluded.source where $4",
         )
         .bind(column(definitions, |definition| &*definition.case_type.name))
         .bind(column(definitions, |definition| definition.case_type.version))
-        .bind(column(definitions, |definition| &*definition.file.text));
+        .bind(column(definitions, |definition| &*definition.file.text))
+        .bind(overwrites);
         self.execute(query).await
     }
 

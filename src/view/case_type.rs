@@ -60,10 +60,8 @@ impl<'a> CaseTypeView<'a> {
             .states
             .iter()
             .map(|(name, state)| (&**name, json!({"title": title(&state.title, name), "final": state.is_final})));
-        let mut data = case_type.data.schema.json.clone();
-        if sight == Sight::Own {
-            without_internal(&mut data);
-        }
+        let data =
+            if sight == Sight::Own { case_type.data.without_internal() } else { case_type.data.schema.json.clone() };
         Some(Self {
             name: &case_type.name,
             version: case_type.version,
@@ -76,17 +74,5 @@ impl<'a> CaseTypeView<'a> {
             tasks: tasks.collect(),
             documents: documents.collect(),
         })
-    }
-}
-
-/// An internal field's default or examples would tell what it holds.
-fn without_internal(schema: &mut Value) {
-    match schema {
-        Value::Object(keywords) => {
-            keywords.retain(|_, nested| nested["x-internal"] != true);
-            keywords.values_mut().for_each(without_internal);
-        }
-        Value::Array(items) => items.iter_mut().for_each(without_internal),
-        _ => {}
     }
 }

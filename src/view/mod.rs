@@ -2,6 +2,7 @@
 
 mod case;
 mod case_type;
+mod diagram;
 mod explain;
 mod history;
 mod work;
@@ -11,8 +12,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use case::{ActionView, CaseView, StepView, case_url};
+pub use case::{ActionView, CaseView, DeadlineView, StepView, case_url};
 pub use case_type::CaseTypeView;
+pub use diagram::{Diagram, DiagramFormat};
 pub use explain::Explanation;
 pub use history::EntryView;
 pub use work::{DocumentView, NoteView, TaskView};

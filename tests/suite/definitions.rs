@@ -52,6 +52,15 @@ fn each_kind_of_mistake_is_found_on_its_line() {
         ("late: ignore", "late: ignor", "did you mean `ignore`?"),
         ("get: /advice", "get: advice", "must start with `/`"),
         ("claim.resumed", "case.claim.state.paid", "casework's own"),
+        ("prefix: CLM", "calendar: ofice", "did you mean `office`?"),
+        ("${data.amount + 1}", "${data.amont + 1}", "did you mean `amount`?"),
+        ("${data.amount + 1}", "${data.contact.nam}", "did you mean `name`?"),
+        ("${data.amount + 1}", "${case.numbr}", "did you mean `number`?"),
+        ("${data.amount + 1}", "${input.amount}", "no variable at this place named `input`"),
+        ("input.amount <=", "input.amont <=", "no field in `input` named `amont`"),
+        ("set: {fee:", "set: {fea:", "no field in `data` named `fea`"),
+        ("  checked: {}", "  checked: {next: [{if: 'true', to: checked}, {to: checked}]}", "without end"),
+        ("paid: {final: true}", "paid: {final: no}", "write `true` or `false`"),
         ("prefix: CLM", "prefix: C/M", "a name starts with"),
     ] {
         let (line, shown) = mistake(old, new);

@@ -165,7 +165,7 @@ async fn a_peer_with_an_amqp_user_is_believed_only_under_it() {
         ..Setup::default()
     })
     .await;
-    let event = json!({"specversion": "1.0", "id": "one", "source": "/ledger", "type": "claim.paid", "subject": app.claim().await.id});
+    let event = json!({"specversion": "1.0", "id": "one", "source": "/ledger", "type": "claim.paid", "subject": app.claim().await.id, "data": {}});
     for (properties, status) in
         [(BasicProperties::default(), "rejected"), (BasicProperties::default().with_user_id("casework".into()), "held")]
     {

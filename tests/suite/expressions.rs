@@ -88,3 +88,14 @@ proptest! {
         prop_assert_eq!(render(json!("${(data.a + data.b) * 100}"), &data), Ok(json!(a + b)));
     }
 }
+
+#[test]
+fn no_expression_is_deep_enough_to_overflow_a_stack() {
+    let parse = |source: String| casework::expr::Expression::try_from(source);
+    for (start, repeated) in
+        [("a", "("), ("", "["), ("1", "+1"), ("a", ".a"), ("a", "[0]"), ("a", ".size()"), ("", "{1:")]
+    {
+        assert!(parse(format!("{start}{}", repeated.repeat(1990 / repeated.len()))).is_err(), "{repeated}");
+    }
+    assert_eq!(parse(format!("1{}", "+1".repeat(30))).unwrap().value(&|_| None), Ok(31.into()));
+}

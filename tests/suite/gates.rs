@@ -65,8 +65,9 @@ async fn a_refusal_outranks_an_outage_and_is_on_the_record() {
 }
 
 #[tokio::test]
-async fn a_hanging_gate_ends_with_the_budget_in_the_unavailable_outcome() {
-    let app = TestApp::start().await;
+async fn a_hanging_gate_ends_in_the_unavailable_outcome() {
+    let peers = json!({"registry": {"deadline": "300ms"}, "adviser": {"deadline": "300ms"}});
+    let app = TestApp::start_with(Setup { config: json!({"peers": peers}), ..Setup::default() }).await;
     let (case, officer) = (app.claim().await, app.as_officer().with_key("k"));
     app.stub.on("/", Reaction::Hang);
     for _ in ["first", "replayed"] {

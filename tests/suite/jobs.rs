@@ -151,6 +151,7 @@ async fn jobs_end_once_though_their_worker_is_killed_and_postgres_restarts_durin
     .await;
     postgres.process.stop().await;
     postgres.resume().await.unwrap();
+    app.until_count("jobs where status <> 'succeeded'", 0).await;
 
     let until_ended = async |caller: Caller, started: &Answer| {
         let ask = async || {

@@ -1,8 +1,10 @@
 //! The one integration-test binary. Its tests share a private PostgreSQL and RabbitMQ, each with its own database and prefix.
 
 mod access;
+mod authoring;
 mod calendars;
 mod commands;
+mod contracts;
 mod definitions;
 mod documents;
 mod envelopes;
@@ -10,6 +12,7 @@ mod erasure;
 mod every_step;
 mod expressions;
 mod faults;
+mod fuzz;
 mod gates;
 mod hostile_input;
 mod imports;

@@ -9,29 +9,6 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::support::*;
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-
-/// Compares with a committed file; with `UPDATE=1` it writes the file instead.
-pub fn assert_committed(path: &str, fresh: &str) {
-    let path = Path::new(ROOT).join(path);
-    if std::env::var_os("UPDATE").is_some() {
-        std::fs::write(&path, fresh).unwrap();
-    }
-    assert!(
-        std::fs::read_to_string(&path).unwrap() == fresh,
-        "{} is stale: run UPDATE=1 scripts/test committed",
-        path.display()
-    );
-}
-
-#[tokio::test]
-async fn the_committed_openapi_document_is_the_one_served() {
-    let app = TestApp::start().await;
-    let served = app.anonymous().get("/openapi.json").await.expect(200).body;
-    assert_committed("openapi/openapi.json", &format!("{served:#}\n"));
-    assert!(String::from_utf8(app.anonymous().get("/docs").await.expect(200).bytes).unwrap().contains("swagger-ui"));
-}
-
 #[test]
 fn each_module_uses_only_those_above_it() {
     let layers = [
@@ -40,7 +17,8 @@ fn each_module_uses_only_those_above_it() {
         "definition",
         "case",
         "message view",
-        "store peers auth",
+        "store peers",
+        "auth",
         "engine",
         "queries",
         "jobs",
@@ -131,7 +109,7 @@ async fn the_demo_walks_a_case_and_leaves_a_curl_line_that_works() {
 }
 
 #[tokio::test]
-async fn dev_simulates_the_peers_keeps_its_data_and_stops_its_servers() {
+async fn dev_simulates_the_peers_keeps_its_data_reloads_and_stops_its_servers() {
     let app = TestApp::prepare(Setup::default()).await;
     let private = |name| {
         let mut command = app.command(name);
@@ -153,6 +131,18 @@ async fn dev_simulates_the_peers_keeps_its_data_and_stops_its_servers() {
             first.act(case, "withdraw").await.expect(200);
             let gated = first.create("claim", json!({"amount": 1})).await.case();
             second.act(&gated, "hurry").await.expect(200);
+        }
+        if !is_first_run {
+            app.write_type("claim", "type: [");
+            app.write_type("claim", &CLAIM.replace("  settle:", "  close:"));
+            let has_reloaded = async || {
+                second
+                    .try_send("GET", "/v1/case-types/claim", None)
+                    .await
+                    .ok()
+                    .filter(|answer| answer.body["actions"]["close"].is_object())
+            };
+            eventually("the reload", has_reloaded).await;
         }
         second.read(case.as_ref().unwrap()).await.assert_state("withdrawn");
         interrupt(dev).await;

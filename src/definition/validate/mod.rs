@@ -1,5 +1,6 @@
 //! The mistakes that show between sections: a name that nothing declares, a key without its partner.
 
+mod fields;
 mod outcomes;
 mod people;
 mod saga;
@@ -7,8 +8,8 @@ mod states;
 
 use indexmap::IndexMap;
 
-use super::CaseType;
-use crate::config::{Config, Finding, NAME_RULE, is_name, suggestion};
+use super::{CaseType, Schema};
+use crate::config::{Config, Finding, NAME_RULE, is_name};
 
 pub fn findings(case_type: &CaseType, config: &Config) -> Vec<Finding> {
     let mut check = Check { case_type, config, path: Vec::new(), findings: Vec::new() };
@@ -34,7 +35,7 @@ struct Check<'a> {
     findings: Vec<Finding>,
 }
 
-impl Check<'_> {
+impl<'a> Check<'a> {
     fn header(&mut self) {
         let (case_type, config) = (self.case_type, self.config);
         self.at("type", |check| check.name(&case_type.name));
@@ -46,7 +47,7 @@ impl Check<'_> {
             });
         }
         self.items("search", &case_type.search, |check, field| {
-            check.known("field in `data`", field, case_type.data.fields().into_iter())
+            check.known("field in `data`", field, case_type.data.schema.fields().into_iter())
         });
         self.template("publish", &case_type.publish, &[]);
     }
@@ -80,16 +81,22 @@ impl Check<'_> {
         });
     }
 
-    fn known<'n>(&mut self, kind: &str, name: &str, declared: impl Iterator<Item = &'n str> + Clone) {
-        if !declared.clone().any(|declared| declared == name) {
-            let (message, help) = (format!("there is no {kind} named `{name}`"), suggestion(name, declared));
-            self.findings.push(Finding { path: self.path.clone(), message, help: Some(help) });
-        }
+    fn known<'n>(&mut self, kind: &str, name: &str, declared: impl Iterator<Item = &'n str>) {
+        self.findings.extend(Finding::unless_known(&self.path, kind, name, declared));
     }
 
     fn require(&mut self, holds: bool, message: &str) {
-        if !holds {
-            self.findings.push(Finding { path: self.path.clone(), message: message.into(), help: None });
+        self.findings.extend((!holds).then(|| Finding::new(&self.path, message)));
+    }
+
+    /// The schema of `input` or `event.data` in the section that it is in, if it has one.
+    fn given(&self) -> Option<&'a Schema> {
+        let case_type = self.case_type;
+        match self.path.iter().map(String::as_str).take(2).collect::<Vec<_>>().as_slice() {
+            [super::CREATE, ..] => Some(&case_type.data.schema),
+            ["actions", name] => case_type.actions.get(*name)?.input.as_ref().map(|input| &input.0),
+            ["events", name] => case_type.events.get(*name)?.schema.as_ref(),
+            _ => None,
         }
     }
 

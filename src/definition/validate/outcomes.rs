@@ -1,5 +1,7 @@
 //! Outcomes, and the expressions in them and elsewhere.
 
+use itertools::Itertools;
+
 use super::Check;
 use crate::calendar::Span;
 use crate::definition::{Outcome, Outcomes, PREVIOUS};
@@ -40,6 +42,7 @@ impl Check<'_> {
         let sets_fields = !matches!(outcome.set, Some(Template::Literal(_) | Template::List(_)));
         self.at("set", |check| check.require(sets_fields, "`set` takes fields with their values"));
         self.template("set", &outcome.set, variables);
+        self.at("set", |check| outcome.set.iter().for_each(|patch| check.written(patch, &[])));
         self.template("assign", &outcome.assign, variables);
         self.each("extend", &outcome.extend, |check, deadline, length| {
             check.known("deadline", deadline, case_type.deadlines.keys().map(String::as_str));
@@ -103,18 +106,9 @@ impl Check<'_> {
     }
 
     fn expression(&mut self, expression: &Expression, variables: &[&str]) {
-        let case_type = self.case_type;
-        for variable in expression.variables() {
+        for variable in expression.variables().unique() {
             self.known("variable at this place", variable, EVERYWHERE.iter().chain(variables).copied());
         }
-        for path in expression.paths() {
-            let [root, name, ..] = path.as_slice() else { continue };
-            match root.as_str() {
-                "steps" => self.known("step", name, case_type.steps.keys().map(String::as_str)),
-                "gates" => self.known("gate", name, case_type.gates.keys().map(String::as_str)),
-                "deadlines" => self.known("deadline", name, case_type.deadlines.keys().map(String::as_str)),
-                _ => {}
-            }
-        }
+        expression.paths().iter().unique().for_each(|path| self.read(path));
     }
 }

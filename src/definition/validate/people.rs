@@ -1,6 +1,8 @@
 //! What callers may see and do.
 
 use super::Check;
+use crate::calendar::{Exact, Span};
+use crate::config::Finding;
 use crate::definition::{Action, CREATE, DocumentKind, Gate, Lookup};
 
 const IN_A_COMMAND: &[&str] = &["actor", "input"];
@@ -50,19 +52,32 @@ impl Check<'_> {
         let case_type = self.case_type;
         self.at("roles", |check| check.require(!action.roles.is_empty(), "without a role, no one can do this"));
         self.roles("roles", &action.roles);
+        let has_input = action.input.is_some() || action.from.is_none();
+        let after_gates = if has_input { AFTER_GATES } else { &["actor", "gates"] };
         self.items("require", &action.require, |check, requirement| {
-            check.condition("that", Some(&requirement.that), IN_A_COMMAND)
+            check.condition("that", Some(&requirement.that), if has_input { IN_A_COMMAND } else { &["actor"] })
         });
         let tasks = case_type.steps.iter().filter(|(_, step)| step.task.is_some()).map(|(name, _)| name);
         let deeds: Vec<&str> = case_type.actions.keys().chain(tasks).map(String::as_str).chain([CREATE]).collect();
         self.items("not_by", &action.not_by, |check, name| check.known("action", name, deeds.iter().copied()));
         self.all_known("gates", "gate", &action.gates, &case_type.gates);
+        self.items("gates", &action.gates, |check, gate| check.fits_budget(gate, action.budget));
         let can_be_unavailable = action.unavailable.is_none() || !action.gates.is_empty();
         self.at("unavailable", |check| {
             check.require(can_be_unavailable, "`unavailable` is for when a gate is, and there is no gate")
         });
-        self.outcomes("unavailable", action.unavailable.as_ref(), AFTER_GATES);
-        self.outcomes("then", Some(&action.then), AFTER_GATES);
+        self.outcomes("unavailable", action.unavailable.as_ref(), after_gates);
+        self.outcomes("then", Some(&action.then), after_gates);
+    }
+
+    fn fits_budget(&mut self, gate: &str, budget: Exact) {
+        let peer = self.case_type.gates.get(gate).and_then(|gate| self.config.peers.get_key_value(&gate.peer));
+        if let Some((name, peer)) = peer.filter(|(_, peer)| peer.deadline > budget) {
+            let [deadline, budget] = [peer.deadline, budget].map(Span::Exact);
+            let message = format!("the peer `{name}` may take {deadline}, but this action's budget is {budget}");
+            let help = "raise `budget`, or lower the peer's `deadline` in casework.yaml";
+            self.findings.push(Finding::new(&self.path, message).help(help));
+        }
     }
 
     pub(super) fn document(&mut self, name: &str, kind: &DocumentKind) {

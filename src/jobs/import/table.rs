@@ -67,7 +67,7 @@ pub fn read(
 
 /// A column is named by its field or that field's title, in any letter case, with or without `data.`.
 fn columns(header: &ByteRecord, case_type: &CaseType) -> Result<Vec<Column>, String> {
-    let (fields, mut columns) = (case_type.data.fields(), Vec::new());
+    let (fields, mut columns) = (case_type.data.schema.fields(), Vec::new());
     for cell in header {
         let name = text(cell).map_err(|mistake| format!("the header: {mistake}"))?;
         let (bare, is_data) = name

@@ -113,7 +113,11 @@ impl TestApp {
     }
 
     pub fn write_type(&self, name: &str, text: &str) {
-        std::fs::write(self.folder.path().join(format!("case-types/{name}.yaml")), text).unwrap();
+        std::fs::write(
+            self.folder.path().join(format!("case-types/{name}.yaml")),
+            super::world::with_patient_gates(text),
+        )
+        .unwrap();
     }
 
     pub fn command(&self, name: &str) -> Command {
@@ -170,9 +174,11 @@ impl TestApp {
     }
 
     pub fn as_user(&self, id: &str, roles: &[&str], tenant: Option<&str>) -> Caller {
-        self.anonymous().with_token(
-            &Secret::new(SECRET.into(), &Default::default()).unwrap().sign(id, roles, tenant, 10 * PATIENCE).unwrap(),
-        )
+        self.anonymous().with_token(&self.token(id, roles, tenant))
+    }
+
+    pub fn token(&self, id: &str, roles: &[&str], tenant: Option<&str>) -> String {
+        Secret::new(SECRET.into(), &Default::default()).unwrap().sign(id, roles, tenant, 10 * PATIENCE).unwrap()
     }
 
     pub fn as_applicant(&self) -> Caller {

@@ -171,6 +171,7 @@ impl Answer {
     }
 
     pub fn case(&self) -> Case {
+        assert!(self.body["case"].is_object(), "{}", self.body);
         Case::of(&self.body["case"])
     }
 }

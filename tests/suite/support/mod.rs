@@ -16,9 +16,10 @@ pub use proxy::Proxy;
 pub use serde_json::{Value, json};
 pub use servers::OwnServers;
 pub use stub::Reaction;
-pub use world::{World, case_type};
+pub use world::{World, case_type, definition};
 
 pub const LICENCE: &str = include_str!("../../../examples/case-types/licence.yaml");
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const PDF: &str = "%PDF-1.7 a drawing";
 pub const CLAIM: &str = include_str!("../types/claim.yaml");
 
@@ -45,4 +46,17 @@ pub async fn in_time<T>(what: &str, work: impl Future<Output = T>) -> T {
 /// One field of each item of a list.
 pub fn each(items: &Value, field: &str) -> Value {
     items.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}
+
+/// Compares with a committed file; with `UPDATE=1` it writes the file instead.
+pub fn assert_committed(path: &str, fresh: &str) {
+    let path = std::path::Path::new(ROOT).join(path);
+    if std::env::var_os("UPDATE").is_some() {
+        std::fs::write(&path, fresh).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(&path).unwrap() == fresh,
+        "{} is stale: run UPDATE=1 scripts/test committed",
+        path.display()
+    );
 }

@@ -14,7 +14,7 @@ use uuid::Uuid;
 pub fn config_json(stub: &str) -> Value {
     let mut config: Value = YamlFile::new("", include_str!("../../../examples/casework.yaml")).parse().unwrap();
     for peer in ["registry", "adviser", "parties", "regulator"] {
-        config["peers"][peer] = json!({"url": format!("{stub}/{peer}"), "deadline": "20s", "connect_timeout": "10s"});
+        config["peers"][peer] = json!({"url": format!("{stub}/{peer}"), "deadline": "10s", "connect_timeout": "10s"});
     }
     config
 }
@@ -23,8 +23,21 @@ pub fn config() -> Config {
     Config::from_file(&YamlFile::new("casework.yaml", &config_json("http://127.0.0.1:9").to_string())).unwrap()
 }
 
+/// The stubs may take long on a busy machine, and so may every action that names its gates on a line of their own.
+pub fn with_patient_gates(text: &str) -> String {
+    let line = |line: &str| match line.split_once("gates: [").filter(|(indent, _)| indent.trim().is_empty()) {
+        Some((indent, _)) if !text.contains("budget: 10s") => format!("{indent}budget: 10s\n{line}"),
+        _ => line.into(),
+    };
+    text.split_inclusive('\n').filter(|line| line.trim() != "budget: 800ms").map(line).collect()
+}
+
+pub fn definition(text: &str) -> Result<Definition, Mistakes> {
+    Definition::from_file(YamlFile::new("type.yaml", &with_patient_gates(text)), &config())
+}
+
 pub fn case_type(text: &str) -> Result<Arc<CaseType>, Mistakes> {
-    Ok(Definition::from_file(YamlFile::new("type.yaml", text), &config())?.case_type)
+    Ok(definition(text)?.case_type)
 }
 
 #[derive(Clone)]

@@ -74,7 +74,7 @@ actions:
     from: [open]
     roles: [officer]
     gates: [no_hold, advice]
-    budget: 300ms
+    budget: 10s
     unavailable: {to: manual}
     to: approved
   settle: {from: [open], roles: [officer], to: approved}

@@ -1,0 +1,151 @@
+//! Scenarios: stories about one case, played on the real `decide` with a clock of their own.
+
+mod coverage;
+mod expectation;
+mod stage;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::calendar::Span;
+use crate::config::{Config, Finding, Mistake, Severity, YamlFile, suggestion};
+use crate::definition::Definition;
+pub use coverage::Coverage;
+use expectation::Expectation;
+use stage::Stage;
+
+/// A file of scenarios for one case type.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Scenarios {
+    #[serde(rename = "type")]
+    type_name: String,
+    /// When each scenario begins. Monday 4 January 2027, 09:00, by default.
+    start: Option<String>,
+    /// By id. Anyone else has their id as their one role.
+    #[serde(default)]
+    actors: IndexMap<String, Player>,
+    /// What each gate's peer answers, until a scenario says otherwise.
+    #[serde(default)]
+    gates: IndexMap<String, GateStub>,
+    /// By name.
+    scenarios: IndexMap<String, Vec<Move>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a list of roles, or `{roles, claims}`", deny_unknown_fields)]
+enum Player {
+    Roles(Vec<String>),
+    WithClaims { roles: Vec<String>, claims: Map<String, Value> },
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected the answer's body, an HTTP status, or `unavailable`")]
+enum GateStub {
+    Body(Map<String, Value>),
+    List(Vec<Value>),
+    Status(u16),
+    Unavailable(Unavailable),
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Unavailable {
+    Unavailable,
+}
+
+/// One thing that happens, what must hold after it, or both.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Move {
+    /// Only as the first move: go on from where this earlier scenario ended.
+    after: Option<String>,
+    /// Who does it.
+    #[serde(rename = "as")]
+    actor: Option<String>,
+    /// `create`, an action, a task, `claim` or `release`.
+    #[serde(rename = "do")]
+    deed: Option<String>,
+    /// A kind of document.
+    upload: Option<String>,
+    /// A kind of document, of which the latest is verified.
+    verify: Option<String>,
+    /// The type of a peer's event or reply.
+    hear: Option<String>,
+    /// The attempt that a reply answers, counted from 1. The latest by default.
+    round: Option<u32>,
+    /// A step whose `post` is answered.
+    answer: Option<String>,
+    /// The HTTP status of that answer. 200 by default.
+    status: Option<u16>,
+    /// The input, or the event's data, or the answer's body.
+    with: Option<Value>,
+    /// The time that passes.
+    wait: Option<Span>,
+    /// What these gates answer from now on.
+    #[serde(default)]
+    gates: IndexMap<String, GateStub>,
+    #[serde(default)]
+    expect: Expectation,
+}
+
+pub struct Verdict {
+    pub scenario: String,
+    pub failure: Option<Mistake>,
+}
+
+impl Scenarios {
+    /// An error is a mistake in the file as a whole.
+    pub fn run(
+        file: &YamlFile,
+        config: &Config,
+        definitions: &[Definition],
+        coverage: &mut Coverage,
+    ) -> Result<Vec<Verdict>, Mistake> {
+        let written: Self = file.parse()?;
+        let placed = |finding| file.place(vec![finding], Severity::Error).swap_remove(0);
+        let types = definitions.iter().map(|definition| &*definition.case_type);
+        let case_type = types.clone().find(|case_type| case_type.name == written.type_name).ok_or_else(|| {
+            let help = suggestion(&written.type_name, types.map(|case_type| &*case_type.name));
+            placed(Finding::new(["type"], format!("there is no case type named `{}`", written.type_name)).help(help))
+        })?;
+        let empty = Stage::new(config, case_type, &written).map_err(placed)?;
+
+        let (mut ends, mut verdicts) = (IndexMap::new(), Vec::new());
+        for (name, moves) in &written.scenarios {
+            let played = play(&empty, &ends, moves, coverage).map_err(|finding| finding.below(["scenarios", name]));
+            ends.insert(name.as_str(), played.as_ref().ok().cloned());
+            verdicts.push(Verdict { scenario: name.clone(), failure: played.err().map(placed) });
+        }
+        Ok(verdicts)
+    }
+}
+
+/// `ends` has how each earlier scenario left things, if it passed.
+fn play<'a>(
+    empty: &Stage<'a>,
+    ends: &IndexMap<&str, Option<Stage<'a>>>,
+    moves: &[Move],
+    coverage: &mut Coverage,
+) -> Result<Stage<'a>, Finding> {
+    let mut stage = empty.clone();
+    for (index, next) in moves.iter().enumerate() {
+        let at = |finding: Finding| finding.below([index]);
+        if let Some(earlier) = &next.after {
+            let refused = |message: String| at(Finding::new(["after"], message));
+            stage = match ends.get(&**earlier) {
+                _ if index > 0 => Err(refused("`after` can be only the first move".into())),
+                Some(Some(end)) => Ok(end.clone()),
+                Some(None) => Err(refused("that scenario has failed".into())),
+                None => Err(refused(format!("no scenario above is named `{earlier}`"))
+                    .help(suggestion(earlier, ends.keys().copied()))),
+            }?;
+        }
+        let effects = stage.play(next).map_err(at)?;
+        next.expect.compare(stage.case(), &effects).map_err(at)?;
+        coverage.note(effects.outcomes);
+    }
+    Ok(stage)
+}

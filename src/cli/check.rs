@@ -1,0 +1,66 @@
+use std::path::PathBuf;
+
+use itertools::Itertools;
+use serde_json::json;
+
+use super::Project;
+use crate::check::{breaks, warnings};
+use crate::config::{Config, Mistake, Mistakes, Severity, YamlFile, yaml_files};
+use crate::definition::{Definition, load_each};
+
+/// Find the mistakes in the configuration and the case types, without any server
+#[derive(clap::Args)]
+pub struct Check {
+    #[command(flatten)]
+    project: Project,
+    /// An earlier case type, or a folder of them: report what today's versions break
+    #[arg(long, value_name = "OLD")]
+    against: Option<PathBuf>,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+}
+
+#[derive(Clone, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl Check {
+    pub fn run(self) -> anyhow::Result<()> {
+        let found = self.findings().unwrap_or_else(|mistakes| mistakes.0);
+        let errors = found.iter().filter(|finding| finding.severity == Severity::Error).count();
+        let summary = format!("{errors} error(s), {} warning(s)", found.len() - errors);
+        match self.format {
+            Format::Text => found.iter().for_each(|finding| println!("{finding}\n")),
+            Format::Json => println!("{:#}", json!({"findings": found})),
+        }
+        anyhow::ensure!(errors == 0 && (found.is_empty() || !self.strict), summary);
+        eprintln!("{summary}");
+        Ok(())
+    }
+
+    fn findings(&self) -> Result<Vec<Mistake>, Mistakes> {
+        let config = Config::load(&self.project.config)?;
+        let (definitions, mut found) = load_each(&config)?;
+        let all_load = found.is_empty();
+        found.extend(definitions.iter().flat_map(warnings));
+        let Some(old) = self.against.as_ref().filter(|_| all_load) else { return Ok(found) };
+        let paths = if old.is_dir() { yaml_files(old)? } else { vec![old.clone()] };
+        let earlier: Vec<Definition> =
+            paths.iter().map(|path| Definition::unchecked(YamlFile::read(path)?, &config)).try_collect()?;
+        for old in earlier {
+            match definitions.iter().find(|new| new.case_type.name == old.case_type.name) {
+                Some(new) => found.extend(breaks(&old, new)),
+                None => found.push(Mistake::in_file(
+                    &old.file.name,
+                    format!("breaks callers: the type `{}` is gone", old.case_type.name),
+                )),
+            }
+        }
+        Ok(found)
+    }
+}

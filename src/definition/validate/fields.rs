@@ -1,0 +1,61 @@
+//! The fields that expressions read and that `set` writes.
+
+use super::Check;
+use crate::definition::Schema;
+use crate::expr::Template;
+
+const CASE: &[&str] = &["id", "number", "reference", "state", "createdBy", "createdAt", "assignee"];
+
+impl Check<'_> {
+    /// `path` is a variable and the fields selected from it.
+    pub(super) fn read(&mut self, path: &[String]) {
+        let case_type = self.case_type;
+        let path: Vec<&str> = path.iter().map(String::as_str).collect();
+        match path.as_slice() {
+            ["steps", name, ..] => self.known("step", name, case_type.steps.keys().map(String::as_str)),
+            ["gates", name, ..] => self.known("gate", name, case_type.gates.keys().map(String::as_str)),
+            ["deadlines", name, ..] => self.known("deadline", name, case_type.deadlines.keys().map(String::as_str)),
+            ["data", below @ ..] => self.declared("data", Some(&case_type.data.schema), below),
+            ["input", below @ ..] => self.declared("input", self.given(), below),
+            ["event", "data", below @ ..] => self.declared("event.data", self.given(), below),
+            _ => {}
+        }
+        let (field, fields): (_, &[&str]) = match path.as_slice() {
+            ["case", field, ..] => (field, CASE),
+            ["actor", field, ..] => (field, &["id", "roles", "claims"]),
+            ["event", field, ..] => (field, &["id", "source", "type", "subject", "time", "data"]),
+            ["operation", field, ..] => (field, &["id", "data", "result"]),
+            ["steps", _, field, ..] => (field, &["status", "result"]),
+            ["deadlines", _, field, ..] => (field, &["status", "dueAt", "extensions"]),
+            _ => return,
+        };
+        self.known("field here", field, fields.iter().copied());
+    }
+
+    /// `at` is the place in the data that the patch is for.
+    pub(super) fn written(&mut self, patch: &Template, at: &[&str]) {
+        let data = Some(&self.case_type.data.schema);
+        if let Template::Object(fields) = patch {
+            // Null takes a field out, also one that an earlier version had.
+            for (name, field) in
+                fields.iter().filter(|(_, field)| !matches!(field, Template::Literal(v) if v.is_null()))
+            {
+                let below = [at, &[name]].concat();
+                self.at(name, |check| {
+                    check.declared("data", data, &below);
+                    check.written(field, &below);
+                });
+            }
+        } else if patch.copied_path().is_some_and(|path| path == ["input"]) {
+            for name in self.given().map(Schema::fields).unwrap_or_default() {
+                self.declared("data", data, &[at, &[name]].concat());
+            }
+        }
+    }
+
+    fn declared(&mut self, variable: &str, schema: Option<&Schema>, path: &[&str]) {
+        if let Some((name, declared)) = schema.and_then(|schema| schema.first_undeclared(path)) {
+            self.known(&format!("field in `{variable}`"), name, declared.into_iter());
+        }
+    }
+}
