@@ -200,6 +200,7 @@ create table jobs (
     check ((status in ('queued', 'processing')) = (due_at is not null) and (due_at is null) = (ended_at is not null))
 );
 create index jobs_by_due_at on jobs (due_at) where due_at is not null;
+create index jobs_by_creator on jobs (tenant, created_by, created_at);
 create index jobs_by_end on jobs (ended_at) where ended_at is not null;
 
 -- How far the reconciliation of open cases has come, and when an instance may go on with it.

@@ -34,18 +34,19 @@ from_conda() {
 
 # install_programs NAME 'CONDA PACKAGES' 'APT PACKAGES' 'HOMEBREW PACKAGES'
 # shellcheck disable=SC2086 # The lists are meant to split.
-install_programs() {
-  if from_conda "$1" $2; then
-    return
-  elif has apt-get; then
-    echo "Installing $3 with apt"
+install_programs() { from_conda "$1" $2 >&2 || install_from_system "$3" "$4"; }
+
+# shellcheck disable=SC2086
+install_from_system() {
+  if has apt-get; then
+    echo "Installing $1 with apt"
     as_root apt-get update --quiet
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install --quiet --yes $3
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install --quiet --yes --no-install-recommends $1
   elif has brew; then
-    echo "Installing $4 with Homebrew"
-    brew install $4
+    echo "Installing $2 with Homebrew"
+    brew install $2
   else
-    echo "Install $3, then run this again."
+    echo "Install $1, then run this again."
     exit 1
   fi
 } >&2

@@ -16,3 +16,8 @@ if [ ! .tools/python/installed -nt tests/requirements.txt ]; then
   .tools/python/bin/pip install --quiet --disable-pip-version-check --requirement tests/requirements.txt
   touch .tools/python/installed
 fi
+
+# For the console. conda-forge has no Chromium.
+if [ -z "${CHROMIUM:-}" ] && ! has chromium; then
+  install_from_system chromium chromium
+fi

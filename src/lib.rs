@@ -12,6 +12,7 @@ pub mod case;
 pub mod check;
 pub mod cli;
 pub mod config;
+pub mod console;
 pub mod definition;
 pub mod dev;
 pub mod engine;

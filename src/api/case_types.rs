@@ -14,7 +14,7 @@ use crate::case::reaches;
 use crate::definition::CaseType;
 use crate::engine::Failure;
 use crate::queries::{self, Page, Stats};
-use crate::view::{CaseTypeView, Diagram, DiagramFormat};
+use crate::view::{CaseTypeView, Diagram, DiagramFormat, SVG_POLICY};
 
 /// List the case types
 #[utoipa::path(
@@ -81,10 +81,7 @@ pub async fn diagram(
         DiagramFormat::Mermaid => "text/plain; charset=utf-8",
         DiagramFormat::Svg => "image/svg+xml",
     };
-    let headers = [
-        (header::CONTENT_TYPE, media),
-        (header::CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'"),
-    ];
+    let headers = [(header::CONTENT_TYPE, media), (header::CONTENT_SECURITY_POLICY, SVG_POLICY)];
     Ok((headers, drawn.map_err(|reason| Problem::new(Code::InvalidInput, reason))?).into_response())
 }
 

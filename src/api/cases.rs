@@ -28,6 +28,7 @@ struct CaseWithLookups<'a> {
     #[serde(flatten)]
     case: CaseView<'a>,
     #[serde(flatten)]
+    #[schema(value_type = Included)]
     lookups: Option<Included>,
 }
 
@@ -132,7 +133,7 @@ pub async fn list_all(
     page(&api, &caller, None, query).await
 }
 
-async fn page(
+pub async fn page(
     api: &Api,
     caller: &Caller,
     type_name: Option<&str>,

@@ -1,6 +1,6 @@
 use axum::Json;
 use axum::http::StatusCode;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -15,7 +15,7 @@ use super::{Api, Priority, State, transfer};
 use crate::case::Refusal;
 use crate::engine::{Failure, IdempotencyKey, Locator};
 use crate::jobs::{self, Export, JobView, Work};
-use crate::queries;
+use crate::queries::{self, Page};
 use crate::store::Job;
 
 #[derive(Serialize, ToSchema)]
@@ -87,6 +87,17 @@ pub async fn packet(api: State, caller: Caller, Path(locator): Path<Locator>, bo
 )]
 pub async fn export(api: State, caller: Caller, body: Body) -> Result<Response, Problem> {
     start(&api, &caller, body, |body| typed(body).map(Work::Export)).await
+}
+
+/// List the caller's jobs
+#[utoipa::path(
+    get, path = "/v1/jobs", tag = "jobs",
+    responses((status = 200, description = "The latest 50, newest first", body = Page<JobView>)),
+)]
+pub async fn latest_jobs(api: State, caller: Caller) -> Result<Response, Problem> {
+    let _admitted = api.admit(&caller, Priority::Bulk).await?;
+    let (jobs, now) = (api.engine.store.session().latest_jobs(&caller.actor).await?, api.engine.clock.now());
+    Ok(Json(Page::whole(jobs.iter().map(|job| JobView::new(job, now)).collect())).into_response())
 }
 
 /// See how far a job is

@@ -47,7 +47,7 @@ use problem::Code;
 
 pub struct Api {
     engine: Arc<Engine>,
-    pub authenticator: Authenticator,
+    authenticator: Arc<Authenticator>,
     health: Arc<Health>,
     admission: Admission,
     lookups: Lookups,
@@ -55,7 +55,7 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn new(engine: Arc<Engine>, authenticator: Authenticator, health: Arc<Health>) -> Self {
+    pub fn new(engine: Arc<Engine>, authenticator: Arc<Authenticator>, health: Arc<Health>) -> Self {
         let limits = &engine.config.limits;
         Self {
             admission: Admission::new(limits),
@@ -98,6 +98,7 @@ fn routes() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(documents::verify))
         .routes(routes!(jobs::packet))
         .routes(routes!(jobs::export))
+        .routes(routes!(jobs::latest_jobs))
         .routes(routes!(jobs::job, jobs::cancel))
         .routes(routes!(jobs::result))
         .routes(routes!(events::post_event))

@@ -15,6 +15,7 @@ use crate::api::{self, Api};
 use crate::auth::{Authenticator, Secret};
 use crate::broker::{self, Broker};
 use crate::config::Config;
+use crate::console::{self, Console, Rehearsal};
 use crate::definition::Definition;
 use crate::engine::Engine;
 use crate::health::{Health, Part};
@@ -33,6 +34,7 @@ pub struct Settings {
     pub secret: Option<Secret>,
     /// Lets a changed file replace its stored version. Only for a database that is an author's own.
     pub overwrites_versions: bool,
+    pub rehearsal: Option<Rehearsal>,
 }
 
 pub struct App {
@@ -69,9 +71,10 @@ impl Stage {
 impl App {
     /// Listens at once, so that liveness can be asked, and returns when the database is ready. The broker may be down.
     pub async fn start(settings: Settings) -> anyhow::Result<Self> {
-        let Settings { config, definitions, database_url, amqp_url, listen, secret, overwrites_versions } = settings;
+        let Settings { config, definitions, database_url, amqp_url, listen, secret, overwrites_versions, rehearsal } =
+            settings;
         let ([doors, calls, relay], health) = (<[Stage; 3]>::default(), Arc::new(Health::default()));
-        let authenticator = Authenticator::new(&config.auth, secret.as_ref())?;
+        let authenticator = Arc::new(Authenticator::new(&config.auth, secret.as_ref())?);
         let broker = Broker::new(&amqp_url, &config)?;
         let store = Store::new(&database_url, &config.limits).context("DATABASE_URL is not a PostgreSQL URL")?;
         let (committed_calls, calls_to_make) = tokio::sync::mpsc::channel(workers::MAX_CALLS);
@@ -80,12 +83,17 @@ impl App {
         let listener = bind(listen)
             .with_context(|| format!("cannot listen on {listen}; set CASEWORK_LISTEN to another address"))?;
         let address = listener.local_addr()?;
-        let api = Arc::new(Api::new(engine.clone(), authenticator, health.clone()));
-        let keeper = api.clone();
-        doors.tasks.spawn(
-            doors.stop.clone().run_until_cancelled_owned(async move { keeper.authenticator.keep_keys_fresh().await }),
-        );
-        doors.tasks.spawn(api::serve(listener, api::router(api), engine.config.limits.clone(), doors.stop.clone()));
+        let api = api::router(Arc::new(Api::new(engine.clone(), authenticator.clone(), health.clone())));
+        let console = console::router(Console {
+            api: api.clone(),
+            authenticator: authenticator.clone(),
+            engine: engine.clone(),
+            rehearsal,
+        });
+        doors
+            .tasks
+            .spawn(doors.stop.clone().run_until_cancelled_owned(async move { authenticator.keep_keys_fresh().await }));
+        doors.tasks.spawn(api::serve(listener, api.merge(console), engine.config.limits.clone(), doors.stop.clone()));
         tracing::info!(%address, "listening");
 
         prepare_database(&engine, &health).await?;

@@ -4,6 +4,7 @@ mod claims;
 mod oidc;
 mod secret;
 
+use anyhow::Context;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Algorithm, Validation};
 
@@ -54,6 +55,16 @@ impl Authenticator {
             (None, None) => return Err(AuthError::Invalid("no issuer is trusted".into())),
         };
         claims::actor(claims, &self.settings).map_err(AuthError::Invalid)
+    }
+
+    /// One of the URLs in the issuer's discovery document.
+    pub async fn endpoint(&self, name: &str) -> anyhow::Result<url::Url> {
+        self.issuer.as_ref().context("there is no `auth.issuer`")?.endpoint(name).await
+    }
+
+    /// The access token that the issuer gives for this grant.
+    pub async fn redeem(&self, grant: &[(&str, &str)]) -> anyhow::Result<String> {
+        self.issuer.as_ref().context("there is no `auth.issuer`")?.redeem(grant).await
     }
 
     /// Never ends. Without it, a key that the issuer has withdrawn would be trusted for good.

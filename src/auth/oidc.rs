@@ -123,17 +123,26 @@ impl Issuer {
         *self.fault.write() = fault;
     }
 
-    async fn fetch(&self) -> anyhow::Result<Arc<Keys>> {
+    pub async fn endpoint(&self, name: &str) -> anyhow::Result<url::Url> {
         let discovery =
-            self.document(&format!("{}/.well-known/openid-configuration", self.url.trim_end_matches('/'))).await?;
+            document(self.client.get(format!("{}/.well-known/openid-configuration", self.url.trim_end_matches('/'))))
+                .await?;
         ensure!(
             discovery["issuer"] == *self.url,
             "it calls itself {}, and `auth.issuer` must be exactly that",
             discovery["issuer"]
         );
-        let jwks_uri =
-            discovery["jwks_uri"].as_str().filter(|uri| is_trustworthy(uri)).context("it names no https `jwks_uri`")?;
-        let listed = self.document(jwks_uri).await?;
+        let url = discovery[name].as_str().filter(|url| is_trustworthy(url));
+        Ok(url.with_context(|| format!("it names no https `{name}`"))?.parse()?)
+    }
+
+    pub async fn redeem(&self, grant: &[(&str, &str)]) -> anyhow::Result<String> {
+        let answer = document(self.client.post(self.endpoint("token_endpoint").await?).form(grant)).await?;
+        Ok(answer["access_token"].as_str().context("it gave no access token")?.into())
+    }
+
+    async fn fetch(&self) -> anyhow::Result<Arc<Keys>> {
+        let listed = document(self.client.get(self.endpoint("jwks_uri").await?)).await?;
         // One by one: a key of a kind that the library does not know must not spoil the others.
         let keys = listed["keys"].as_array().into_iter().flatten().filter_map(|key| {
             let key: Jwk = serde::Deserialize::deserialize(key).ok()?;
@@ -144,10 +153,10 @@ impl Issuer {
         ensure!(!keys.by_id.is_empty(), "it lists no signing key");
         Ok(keys)
     }
+}
 
-    async fn document(&self, url: &str) -> anyhow::Result<Value> {
-        let response = self.client.get(url).timeout(PATIENCE).send().await.map_err(crate::peers::CallError::from)?;
-        ensure!(response.status().is_success(), "it answered {}", response.status().as_u16());
-        serde_json::from_slice(&read_capped(response, MAX_DOCUMENT_BYTES).await?).context("its answer is not JSON")
-    }
+async fn document(request: reqwest::RequestBuilder) -> anyhow::Result<Value> {
+    let response = request.timeout(PATIENCE).send().await.map_err(crate::peers::CallError::from)?;
+    ensure!(response.status().is_success(), "it answered {}", response.status().as_u16());
+    serde_json::from_slice(&read_capped(response, MAX_DOCUMENT_BYTES).await?).context("its answer is not JSON")
 }

@@ -9,7 +9,7 @@ use super::command::{check_not_erased, check_version, origin, require_role};
 use super::draft::Draft;
 use super::gates::{self, Judgement};
 use super::scope::{Extras, scope};
-use super::{Actor, Case, Command, Decision, Fault, GateVerdict, Refusal, Verdicts};
+use super::{Actor, Case, Command, Decision, Fault, GateVerdict, Refusal, Sight, Verdicts, reaches};
 use crate::calendar::Time;
 use crate::definition::{Action, CaseType, FieldError, InputSchema};
 
@@ -63,7 +63,7 @@ pub(super) fn decide(
 
     let mut case = Cow::Borrowed(case);
     if opens {
-        case.to_mut().data = first_data(case_type, &command.input)?;
+        case.to_mut().data = first_data(case_type, actor, &command.input)?;
     } else {
         check_position(case_type, &case, command)?;
         if let Err(refusal) = four_eyes(&case, action, actor) {
@@ -145,8 +145,14 @@ fn requirements(case_type: &CaseType, case: &Case, action: &Action, extras: Extr
     Ok(())
 }
 
-fn first_data(case_type: &CaseType, supplied: &Arc<Value>) -> Result<Arc<Value>, Refusal> {
+fn first_data(case_type: &CaseType, actor: &Actor, supplied: &Arc<Value>) -> Result<Arc<Value>, Refusal> {
     let mut errors = case_type.data.read_only_errors(supplied);
+    if errors.is_empty()
+        && case_type.data.has_internal()
+        && reaches(&case_type.access, actor).all(|(sight, _)| sight == Sight::Own)
+    {
+        errors = case_type.data.internal_errors(supplied);
+    }
     let data = case_type.data.with_defaults(supplied);
     errors.extend(case_type.data.callers_errors(&data));
     if errors.is_empty() { Ok(data) } else { Err(Refusal::InvalidInput(below_data(errors))) }

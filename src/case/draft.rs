@@ -169,6 +169,12 @@ impl<'a> Draft<'a> {
         let Self { mut case, mut entries, requests, released, outcomes, erases, .. } = self;
         case.revision += 1;
         entries.iter_mut().for_each(|entry| (entry.version, entry.type_version) = (case.version, case.type_version));
+        if let Some(last) = entries.last_mut() {
+            last.asked.extend(requests.iter().map(|request| match &request.errand.route {
+                Route::Fact { kind, .. } | Route::Request { kind } => kind.clone(),
+                Route::Post { peer, .. } => format!("a call to {peer}"),
+            }));
+        }
         Box::new(Change {
             case,
             entries,
@@ -194,6 +200,7 @@ fn blank_entry(origin: Origin, case: &Case, at: Time) -> Entry {
         gates: Vec::new(),
         refused: None,
         remarks: Vec::new(),
+        asked: Vec::new(),
         reason: None,
         document: None,
         is_note: false,

@@ -27,6 +27,9 @@ pub struct Entry {
     /// What happened, in casework's words. Holds no case data.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remarks: Vec<String>,
+    /// The type of each request, or the peer of each call, that went out with this change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub asked: Vec<String>,
     /// Why an operator did it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use crate::config::{Finding, Mistake, Severity};
-use crate::definition::{CREATE, CaseType, Definition, Grant, InputSchema};
+use crate::definition::{Access, CREATE, CaseType, Definition, DocumentKind, Grant, InputSchema};
 use crate::message::{heard_messages, sent_messages};
 
 const LOWER_BOUNDS: [&str; 4] = ["minimum", "exclusiveMinimum", "minLength", "minItems"];
@@ -39,9 +39,6 @@ impl<'a> Comparison<'a> {
         self.kept("lookups", "lookup", &old.lookups, &new.lookups);
         self.kept("deadlines", "deadline", &old.deadlines, &new.deadlines);
         self.lost(&["search"], &old.search, &new.search, |field| format!("lists can no longer filter by `{field}`"));
-        let roles = |grants: &[&Vec<Grant>]| {
-            grants.iter().copied().flatten().map(|grant| grant.role.clone()).collect::<Vec<_>>()
-        };
         let (before, after) = (&old.access, &new.access);
         self.lost(&["access", "all"], &roles(&[&before.all]), &roles(&[&after.all]), |role| {
             format!("`{role}` no longer sees all")
@@ -49,6 +46,8 @@ impl<'a> Comparison<'a> {
         self.lost(&["access", "own"], &roles(&[&before.own]), &roles(&[&after.own, &after.all]), |role| {
             format!("`{role}` sees no case any more")
         });
+        self.roles(&["access", "work"], "claim", &before.work, &after.work);
+        self.roles(&["access", "assign"], "assign", &before.assign, &after.assign);
         self.still_gives(&["data"], "data", &old.data.outward(), &new.data.outward());
     }
 
@@ -92,6 +91,20 @@ impl<'a> Comparison<'a> {
         }
         for (name, before, after) in self.kept("documents", "kind of document", &old.documents, &new.documents) {
             self.roles(&["documents", name, "upload"], "upload", &before.upload, &after.upload);
+            self.roles(&["documents", name, "verify"], "verify", &before.verify, &after.verify);
+            let readers =
+                |kind: &DocumentKind, access: &Access| kind.read.clone().unwrap_or_else(|| roles(&[&access.all]));
+            self.roles(
+                &["documents", name, "read"],
+                "read",
+                &readers(before, &new.access),
+                &readers(after, &new.access),
+            );
+            let takes_less = !after.media.is_empty()
+                && (before.media.is_empty() || before.media.iter().any(|media| !after.media.contains(media)));
+            if takes_less || after.max_size < before.max_size {
+                self.report(&["documents", name], format!("`{name}` may refuse files that it took"));
+            }
         }
     }
 
@@ -128,11 +141,7 @@ impl<'a> Comparison<'a> {
         let is_changed = |key: &&str| new.get(key).is_some_and(|after| *after != old[key]);
         let narrowed = (LOWER_BOUNDS.into_iter().filter(|key| is_raised(key, 1.0)))
             .chain(UPPER_BOUNDS.into_iter().filter(|key| is_raised(key, -1.0)))
-            .chain(
-                ["pattern", "format", "const", "allOf", "anyOf", "oneOf", "$ref", "$defs"]
-                    .into_iter()
-                    .filter(is_changed),
-            )
+            .chain(["pattern", "format", "const", "allOf", "anyOf", "oneOf", "$ref"].into_iter().filter(is_changed))
             .chain(["type", "enum"].into_iter().filter(|key| !covers(&new[key], &old[key])))
             .chain(["additionalProperties"].into_iter().filter(|key| new[key] == false && old[key] != false));
         for key in narrowed {
@@ -195,11 +204,16 @@ impl<'a> Comparison<'a> {
     }
 }
 
-/// The old schema's properties and items, each with its successor.
+/// The old schema's properties, items and definitions, each with its successor.
 fn parts<'a>(old: &'a Value, new: &'a Value) -> impl Iterator<Item = (&'a str, &'a Value, Option<&'a Value>)> {
     let fields = old["properties"].as_object().into_iter().flatten();
+    let shared = old["$defs"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(|(name, before)| Some((&**name, before, Some(new["$defs"].get(name)?))));
     let items = old.get("items").zip(new.get("items")).map(|(before, after)| ("items", before, Some(after)));
-    fields.map(|(field, before)| (&**field, before, new["properties"].get(field))).chain(items)
+    fields.map(|(field, before)| (&**field, before, new["properties"].get(field))).chain(items).chain(shared)
 }
 
 fn below<'a>(path: &[&'a str], field: &'a str) -> Vec<&'a str> {
@@ -216,4 +230,8 @@ fn covers(wider: &Value, narrower: &Value) -> bool {
 
 fn texts(list: &Value) -> Vec<String> {
     list.as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned).collect()
+}
+
+fn roles(grants: &[&Vec<Grant>]) -> Vec<String> {
+    grants.iter().copied().flatten().map(|grant| grant.role.clone()).collect()
 }

@@ -36,7 +36,7 @@ impl Dev {
         let settings = DevSettings { real_peers: self.real.clone(), ..DevSettings::new(folder, self.listen) };
         until_stopped(settings, async |workshop| {
             let address = workshop.serve(config, definitions).await?.app.address;
-            println!("The API is at http://{address}, and its reference at http://{address}/docs.");
+            println!("The API is at http://{address}, its reference at http://{address}/docs, and the console at http://{address}/console.");
             println!("For a token: casework token --sub ID --role ROLE");
             workshop.private_urls().for_each(|(name, url)| println!("{name}={url}"));
             println!("\nSaving a file reloads it. Ctrl-C stops it.");

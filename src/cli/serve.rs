@@ -24,6 +24,7 @@ impl Serve {
             amqp_url: required("AMQP_URL")?,
             listen: self.listen,
             overwrites_versions: false,
+            rehearsal: None,
             config,
             definitions,
         };

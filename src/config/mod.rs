@@ -2,6 +2,7 @@
 
 mod auth;
 mod broker;
+mod console;
 mod limits;
 mod mistake;
 mod peer;
@@ -17,6 +18,7 @@ use serde::Deserialize;
 use crate::calendar::Calendar;
 pub use auth::{Auth, is_trustworthy};
 pub use broker::{Attribute, Broker, ExchangeKind, Subscription};
+pub use console::Console;
 pub use limits::{Limits, RateLimit, WrittenSize};
 pub use mistake::{Finding, Mistake, Mistakes, Severity, suggestion};
 pub use peer::{Breaker, OAuth2, Peer};
@@ -37,6 +39,7 @@ pub struct Config {
     pub subscriptions: Vec<Subscription>,
     pub broker: Broker,
     pub auth: Auth,
+    pub console: Option<Console>,
     pub cors: Cors,
     pub limits: Limits,
 }
@@ -57,6 +60,7 @@ impl Default for Config {
             subscriptions: Vec::new(),
             broker: Broker::default(),
             auth: Auth::default(),
+            console: None,
             cors: Cors::default(),
             limits: Limits::default(),
         }
@@ -100,6 +104,14 @@ impl Config {
             &["auth", "issuer"],
             "an issuer is an https URL, or http on this machine",
         );
+        if let Some(Console { url, .. }) = &self.console {
+            require(issuer.is_some(), &["console"], "the console signs in at `auth.issuer`, and there is none");
+            require(
+                is_trustworthy(url.as_str()) && url.path() == "/",
+                &["console", "url"],
+                "this is an https URL, or http on this machine, with no path",
+            );
+        }
         let is_public = |algorithm| !jsonwebtoken::AlgorithmFamily::Hmac.algorithms().contains(algorithm);
         require(
             algorithms.iter().all(is_public),

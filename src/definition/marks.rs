@@ -197,6 +197,18 @@ pub fn occurs(schema: &Value, keyword: &str) -> bool {
     objects(schema).iter().any(|object| object.get(keyword).is_some())
 }
 
+/// JSON Schema ignores a keyword that it does not know, and a field would go unprotected.
+pub fn refuse_misspelt(root: &Value) -> Result<(), String> {
+    let keywords =
+        objects(root).into_iter().filter_map(Value::as_object).flatten().filter(|(_, value)| **value == true);
+    for ((keyword, _), mark) in itertools::iproduct!(keywords, [INTERNAL, READ_ONLY]) {
+        if keyword != mark && strsim::damerau_levenshtein(&keyword.to_lowercase(), &mark.to_lowercase()) <= 2 {
+            return Err(format!("`{keyword}` means nothing; did you mean `{mark}`?"));
+        }
+    }
+    Ok(())
+}
+
 pub fn refuse_unreachable(root: &Value) -> Result<(), String> {
     let is_marked = |schema: &Value| occurs(schema, INTERNAL) || occurs(schema, READ_ONLY);
     if !is_marked(root) {

@@ -77,7 +77,7 @@ impl Schema {
             match error.kind() {
                 Kind::Required { property } => vec![about(property.as_str().unwrap_or_default(), REQUIRED)],
                 Kind::AdditionalProperties { unexpected } | Kind::UnevaluatedProperties { unexpected } => {
-                    unexpected.iter().take(MAX_ERRORS).map(|name| about(name, "is not a known field")).collect()
+                    unexpected.iter().take(MAX_ERRORS).map(|name| about(name, UNKNOWN)).collect()
                 }
                 _ => vec![FieldError { detail: error.masked_with("").to_string().trim().into(), pointer: at }],
             }
@@ -87,6 +87,7 @@ impl Schema {
 }
 
 const REQUIRED: &str = "is required";
+const UNKNOWN: &str = "is not a known field";
 
 /// An action's input: an object, closed to other properties unless it says otherwise.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -142,6 +143,7 @@ impl TryFrom<Value> for DataSchema {
 
     fn try_from(json: Value) -> Result<Self, String> {
         let schema = Schema::try_from(json)?;
+        marks::refuse_misspelt(&schema.json)?;
         marks::refuse_unreachable(&schema.json)?;
         let has = |mark| marks::occurs(&schema.json, mark);
         Ok(Self { has_defaults: has(DEFAULT), has_read_only: has(READ_ONLY), has_internal: has(INTERNAL), schema })
@@ -163,13 +165,17 @@ impl DataSchema {
 
     /// The `readOnly` fields that a caller has supplied.
     pub fn read_only_errors(&self, supplied: &Value) -> Vec<FieldError> {
-        let found =
-            if self.has_read_only { self.root().remove_marked(READ_ONLY, &mut supplied.clone()) } else { Vec::new() };
-        found
-            .into_iter()
-            .take(MAX_ERRORS)
-            .map(|pointer| FieldError { pointer, detail: "is read-only".into() })
-            .collect()
+        if self.has_read_only { self.marked_errors(READ_ONLY, supplied, "is read-only") } else { Vec::new() }
+    }
+
+    /// The `x-internal` fields that someone who may not know of them has supplied.
+    pub fn internal_errors(&self, supplied: &Value) -> Vec<FieldError> {
+        self.marked_errors(INTERNAL, supplied, UNKNOWN)
+    }
+
+    fn marked_errors(&self, mark: &str, supplied: &Value, detail: &str) -> Vec<FieldError> {
+        let found = self.root().remove_marked(mark, &mut supplied.clone());
+        found.into_iter().take(MAX_ERRORS).map(|pointer| FieldError { pointer, detail: detail.into() }).collect()
     }
 
     /// The errors that are a caller's to mend: a required `readOnly` field is for `set` to fill in.

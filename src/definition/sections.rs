@@ -214,7 +214,7 @@ fn default_document_size() -> bytesize::ByteSize {
     bytesize::ByteSize::mb(25)
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AfterClose {
     Notes,

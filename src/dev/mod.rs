@@ -16,6 +16,7 @@ use crate::app::{App, Settings};
 use crate::auth::Secret;
 use crate::broker::Broker;
 use crate::config::Config;
+use crate::console::Rehearsal;
 use crate::definition::Definition;
 pub use simulation::Simulation;
 
@@ -76,6 +77,9 @@ impl Workshop {
         let [database_url, amqp_url] = self.urls().map(|(_, private, given)| private.or(given).unwrap_or_default());
         let mut simulation = Simulation::stand_in(&mut config, &definitions, &self.settings.real_peers).await?;
         let broker = Broker::new(&amqp_url, &config)?;
+        // Whoever reaches the console can then be anyone, so it must be only this machine.
+        let is_private = self.settings.listen.ip().is_loopback();
+        let rehearsal = is_private.then(|| Rehearsal { secret: secret.clone(), moods: simulation.moods() });
         let (listen, overwrites_versions) = (self.settings.listen, self.postgres.is_some());
         let settings = Settings {
             config,
@@ -85,6 +89,7 @@ impl Workshop {
             listen,
             secret: Some(secret.clone()),
             overwrites_versions,
+            rehearsal,
         };
         let app = App::start(settings).await?;
         self.settings.listen = app.address;

@@ -118,6 +118,11 @@ impl Catalog {
         self.known.read().versions.get(name)?.values().next_back().cloned()
     }
 
+    /// Oldest first.
+    pub fn versions_of(&self, name: &str) -> Vec<Arc<CaseType>> {
+        self.known.read().versions.get(name).into_iter().flat_map(BTreeMap::values).cloned().collect()
+    }
+
     /// The versions of one type or of each, oldest first.
     pub fn versions(&self, name: Option<&str>) -> Vec<Vec<Arc<CaseType>>> {
         let known = self.known.read();

@@ -120,8 +120,8 @@ impl Engine {
     }
 
     fn visible_as(&self, case: Arc<Case>, case_type: Arc<CaseType>, actor: &Arc<Actor>) -> Result<Visible, Failure> {
-        let newest = self.catalog.newest(&case.type_name).unwrap_or_else(|| case_type.clone());
-        Visible::new(case, case_type, newest, actor.clone()).ok_or(Failure::NotFound("case"))
+        let versions = self.catalog.versions_of(&case.type_name);
+        Visible::new(case, case_type, versions, actor.clone()).ok_or(Failure::NotFound("case"))
     }
 }
 

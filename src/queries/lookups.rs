@@ -25,8 +25,9 @@ const CACHED_TENANTS: usize = 64;
 #[derive(Default, Serialize, ToSchema)]
 pub struct Included {
     /// The peers' answers, by lookup.
-    #[schema(value_type = Object)]
+    #[schema(value_type = Object, required = false)]
     included: BTreeMap<String, Arc<Value>>,
+    #[schema(required = false)]
     meta: Meta,
 }
 

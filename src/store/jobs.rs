@@ -94,6 +94,12 @@ impl Session {
             .is_empty())
     }
 
+    pub async fn latest_jobs(&mut self, creator: &Actor) -> Result<Vec<Job>, StoreError> {
+        let sql = "select *, exists (select from blobs where id = jobs.id) as has_result from jobs
+                   where tenant = $1 and created_by = $2 order by created_at desc limit 50";
+        self.fetch(sqlx::query(sql).bind(&creator.tenant).bind(&creator.id)).await
+    }
+
     pub async fn job(&mut self, id: Uuid, creator: &Actor) -> Result<Option<Job>, StoreError> {
         let sql = "select *, exists (select from blobs where id = $1) as has_result from jobs where id = $1 and tenant = $2 and created_by = $3";
         Ok(self.fetch(sqlx::query(sql).bind(id).bind(&creator.tenant).bind(&creator.id)).await?.pop())

@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use crate::case::{Actor, Sight, reaches};
-use crate::definition::{CaseType, InputSchema};
+use crate::definition::{AfterClose, CaseType, InputSchema};
 
 #[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 #[schema(as = CaseType)]
 pub struct CaseTypeView<'a> {
     #[serde(rename = "type")]
@@ -21,6 +22,15 @@ pub struct CaseTypeView<'a> {
     search: Vec<&'a str>,
     /// The roles that may open a case.
     create: &'a [String],
+    /// The roles that claim cases and write notes.
+    work: &'a [String],
+    /// The roles that assign cases to others.
+    assign: &'a [String],
+    /// What a closed case still takes: `notes`, `documents`.
+    #[schema(value_type = Vec<String>)]
+    after_close: &'a [AfterClose],
+    /// What its cases' numbers start with.
+    prefix: String,
     /// Each with `title` and `final`.
     #[schema(value_type = Object)]
     states: IndexMap<&'a str, Value>,
@@ -30,7 +40,7 @@ pub struct CaseTypeView<'a> {
     /// Each with `title`, `roles` and the JSON Schema of its `input`.
     #[schema(value_type = Object)]
     tasks: IndexMap<&'a str, Value>,
-    /// Each with `title`, `media`, `maxSize`, and the roles that `upload`.
+    /// Each with `title`, `media`, `maxSize`, and the roles that `upload` and `verify`.
     #[schema(value_type = Object)]
     documents: IndexMap<&'a str, Value>,
 }
@@ -54,7 +64,7 @@ impl<'a> CaseTypeView<'a> {
             ))
         });
         let documents = case_type.documents.iter().map(|(name, kind)| {
-            (&**name, json!({"title": title(&kind.title, name), "media": kind.media, "maxSize": kind.max_size.as_u64(), "upload": kind.upload}))
+            (&**name, json!({"title": title(&kind.title, name), "media": kind.media, "maxSize": kind.max_size.as_u64(), "upload": kind.upload, "verify": kind.verify}))
         });
         let states = case_type
             .states
@@ -69,6 +79,10 @@ impl<'a> CaseTypeView<'a> {
             data,
             search: case_type.search.iter().map(String::as_str).filter(|field| is_shown(field)).collect(),
             create: case_type.create.as_ref().map_or(&[], |create| &create.roles),
+            work: &case_type.access.work,
+            assign: &case_type.access.assign,
+            after_close: &case_type.after_close,
+            prefix: case_type.prefix(),
             states: states.collect(),
             actions: actions.collect(),
             tasks: tasks.collect(),

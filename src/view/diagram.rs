@@ -1,5 +1,6 @@
 //! A case type's states and the ways between them, drawn.
 
+use std::collections::{HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use indexmap::IndexMap;
@@ -12,11 +13,25 @@ use layout::std_shapes::render::get_shape_size;
 use layout::std_shapes::shapes::{Arrow, Element, ShapeKind};
 use layout::topo::layout::VisualGraph;
 
+use super::in_words;
 use crate::definition::{CaseType, FromStates, PREVIOUS, Trigger};
 
 /// The time that a layout takes grows faster than the drawing.
 const MAX_SVG_ARROWS: usize = 500;
 const FONT_SIZE: usize = 13;
+/// The content security policy to serve a drawing under.
+pub const SVG_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+const MARKED: u32 = 0x1f56b8ff;
+
+/// What an SVG shows on top of the type itself.
+#[derive(Default)]
+pub struct Marks {
+    pub current: Option<String>,
+    /// From and to; the first is empty for the opening.
+    pub taken: HashSet<(String, String)>,
+    /// A second line, by state.
+    pub captions: HashMap<String, String>,
+}
 
 #[derive(Debug, Clone, Copy, Default, serde::Deserialize, utoipa::ToSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -36,6 +51,7 @@ enum Node<'a> {
 
 pub struct Diagram<'a> {
     case_type: &'a CaseType,
+    marks: Marks,
     nodes: Vec<Node<'a>>,
     /// By the indexes of their nodes, each with what triggers it.
     arrows: IndexMap<(usize, usize), Vec<String>>,
@@ -68,7 +84,11 @@ impl<'a> Diagram<'a> {
                 }
             }
         }
-        Self { case_type, nodes: nodes.into_iter().collect(), arrows }
+        Self { case_type, marks: Marks::default(), nodes: nodes.into_iter().collect(), arrows }
+    }
+
+    pub fn with(self, marks: Marks) -> Self {
+        Self { marks, ..self }
     }
 
     pub fn draw(&self, format: DiagramFormat) -> Result<String, &'static str> {
@@ -83,14 +103,48 @@ impl<'a> Diagram<'a> {
         }
     }
 
-    fn title(&self, node: Node<'a>) -> &'a str {
+    fn title(&self, node: Node<'a>) -> String {
         match node {
-            Node::Start => "new",
-            Node::AnyOpenState => "any open state",
+            Node::Start => "New".into(),
+            Node::AnyOpenState => "Any open state".into(),
             Node::State(name) => {
-                self.case_type.states.get(name).and_then(|state| state.title.as_deref()).unwrap_or(name)
+                self.case_type.states.get(name).and_then(|state| state.title.clone()).unwrap_or_else(|| in_words(name))
             }
         }
+    }
+
+    fn was_taken(&self, from: usize, to: usize) -> bool {
+        let is_drawn = |state: &str| {
+            self.nodes
+                .iter()
+                .position(|node| *node == Node::State(state))
+                .is_some_and(|own| self.arrows.contains_key(&(own, to)))
+        };
+        let mut sources = self.marks.taken.iter().filter(|(_, target)| self.nodes[to] == Node::State(target));
+        sources.any(|(source, _)| match self.nodes[from] {
+            Node::Start => source.is_empty(),
+            Node::AnyOpenState => !source.is_empty() && !is_drawn(source),
+            Node::State(name) => source == name,
+        })
+    }
+
+    fn element(&self, node: Node<'a>) -> Element {
+        let name = if let Node::State(name) = node { name } else { "" };
+        let (caption, is_visited) =
+            (self.marks.captions.get(name), self.marks.taken.iter().any(|(_, target)| target == name));
+        let (line, width, fill) = match node {
+            _ if self.marks.current.as_deref() == Some(name) => (MARKED, 4, 0xffe08aff),
+            _ if is_visited || caption.is_some() => (MARKED, 2, 0xd5e4fbff),
+            Node::State(_) if self.is_final(node) => (0x586274ff, 2, 0xe6e8ecff),
+            Node::State(_) => (0x858e9cff, 1, 0xffffffff),
+            Node::Start | Node::AnyOpenState => (0xffffffff, 0, 0xf5f6f8ff),
+        };
+        let shape = ShapeKind::new_box(
+            &[&self.title(node).replace(char::is_control, " ")].into_iter().chain(caption).join("\n"),
+        );
+        let size = get_shape_size(Orientation::TopToBottom, &shape, FONT_SIZE, false);
+        let look = StyleAttr::new(Color::new(line), width, Some(Color::new(fill)), 6, FONT_SIZE);
+        Element::create(shape, look, Orientation::TopToBottom, size)
     }
 
     fn is_final(&self, node: Node) -> bool {
@@ -111,7 +165,8 @@ impl<'a> Diagram<'a> {
                 .join("")
         };
         let nodes = self.nodes.iter().enumerate().skip(1);
-        let states = nodes.clone().map(|(index, node)| format!("state \"{}\" as s{index}", escaped(self.title(*node))));
+        let states =
+            nodes.clone().map(|(index, node)| format!("state \"{}\" as s{index}", escaped(&self.title(*node))));
         let arrows = self
             .arrows
             .iter()
@@ -122,22 +177,11 @@ impl<'a> Diagram<'a> {
 
     fn svg(&self) -> String {
         let mut graph = VisualGraph::new(Orientation::TopToBottom);
-        let handles: Vec<_> = (self.nodes.iter())
-            .map(|node| {
-                let (width, fill) = match node {
-                    Node::State(_) if self.is_final(*node) => (3, 0xe4e4e4ff),
-                    Node::State(_) => (1, 0xe3eefcff),
-                    Node::Start | Node::AnyOpenState => (0, 0xfff4d6ff),
-                };
-                let shape = ShapeKind::new_box(&self.title(*node).replace(char::is_control, " "));
-                let size = get_shape_size(Orientation::TopToBottom, &shape, FONT_SIZE, false);
-                let look = StyleAttr::new(Color::fast("black"), width, Some(Color::new(fill)), 6, FONT_SIZE);
-                graph.add_node(Element::create(shape, look, Orientation::TopToBottom, size))
-            })
-            .collect();
+        let handles: Vec<_> = self.nodes.iter().map(|node| graph.add_node(self.element(*node))).collect();
         for ((from, to), labels) in &self.arrows {
             let mut arrow = Arrow::simple(&labels.join("\n"));
-            arrow.look = StyleAttr::new(Color::fast("gray"), 1, None, 0, FONT_SIZE);
+            let (line, width) = if self.was_taken(*from, *to) { (MARKED, 2) } else { (0xaab1bcff, 1) };
+            arrow.look = StyleAttr::new(Color::new(line), width, None, 0, FONT_SIZE);
             graph.add_edge(arrow, handles[*from], handles[*to]);
         }
         let mut writer = SVGWriter::new();

@@ -60,6 +60,7 @@ pub struct HeldEvent<'a> {
 }
 
 #[derive(Serialize, ToSchema)]
+#[schema(as = Attention)]
 pub struct Reason<'a> {
     reason: &'a str,
     #[schema(value_type = String, format = DateTime)]

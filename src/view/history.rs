@@ -35,6 +35,9 @@ pub struct EntryView {
     /// What else happened, in words.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remarks: Vec<String>,
+    /// The facts, requests and calls that it gave rise to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sent: Vec<String>,
     /// Why an operator did it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -69,6 +72,9 @@ impl Visible {
             gates: self.for_staff(entry.gates).unwrap_or_default(),
             refused: entry.refused.map(|reason| if is_theirs { reason } else { "a check refused it".into() }),
             remarks: self.for_staff(entry.remarks).unwrap_or_default(),
+            sent: self
+                .for_staff(entry.content.facts.into_iter().map(|fact| fact.kind).chain(entry.asked).collect())
+                .unwrap_or_default(),
             reason: self.for_staff(entry.reason).flatten(),
             note: entry.content.note,
             document: entry.document.map(|id| id.0),

@@ -5,6 +5,7 @@ mod case_type;
 mod diagram;
 mod explain;
 mod history;
+mod words;
 mod work;
 
 use std::borrow::Cow;
@@ -14,9 +15,10 @@ use serde_json::Value;
 
 pub use case::{ActionView, CaseView, DeadlineView, StepView, case_url};
 pub use case_type::CaseTypeView;
-pub use diagram::{Diagram, DiagramFormat};
+pub use diagram::{Diagram, DiagramFormat, Marks, SVG_POLICY};
 pub use explain::Explanation;
 pub use history::EntryView;
+pub use words::{in_words, sentence};
 pub use work::{DocumentView, NoteView, TaskView};
 
 use crate::calendar::Time;
@@ -29,15 +31,21 @@ pub struct Visible {
     pub case: Arc<Case>,
     /// The version that the case runs under.
     pub case_type: Arc<CaseType>,
-    newest: Arc<CaseType>,
+    /// Every stored version, oldest first.
+    versions: Vec<Arc<CaseType>>,
     actor: Arc<Actor>,
     sight: Sight,
 }
 
 impl Visible {
-    pub fn new(case: Arc<Case>, case_type: Arc<CaseType>, newest: Arc<CaseType>, actor: Arc<Actor>) -> Option<Self> {
-        let sight = sight(&newest.access, &actor, &case)?;
-        Some(Self { case, case_type, newest, actor, sight })
+    pub fn new(
+        case: Arc<Case>,
+        case_type: Arc<CaseType>,
+        versions: Vec<Arc<CaseType>>,
+        actor: Arc<Actor>,
+    ) -> Option<Self> {
+        let sight = sight(&versions.last().unwrap_or(&case_type).access, &actor, &case)?;
+        Some(Self { case, case_type, versions, actor, sight })
     }
 
     /// The same case after this caller's own change, whose answer is theirs to see.
@@ -50,16 +58,13 @@ impl Visible {
         self.for_staff(lookup)?.get.render(&plain_scope(&self.case_type, &self.case, now)).ok()
     }
 
-    /// A field is internal if the case's own version or the newest says so.
+    /// A field is internal if any version says so: a migrated case and its history still hold what an earlier one wrote.
     fn data<'a>(&self, data: Cow<'a, Value>) -> Cow<'a, Value> {
-        let schemas = [&self.case_type.data, &self.newest.data];
-        schemas.iter().filter(|schema| self.sight == Sight::Own && schema.has_internal()).fold(
-            data,
-            |mut data, schema| {
-                schema.remove_internal(data.to_mut());
-                data
-            },
-        )
+        let schemas = self.versions.iter().chain([&self.case_type]).map(|version| &version.data);
+        schemas.filter(|schema| self.sight == Sight::Own && schema.has_internal()).fold(data, |mut data, schema| {
+            schema.remove_internal(data.to_mut());
+            data
+        })
     }
 
     pub fn for_staff<T>(&self, value: T) -> Option<T> {

@@ -26,12 +26,23 @@ function rotate(issuer, alg, drop) {
         redirect_uris: [],
         id_token_signed_response_alg: alg,
       },
+      {
+        client_id: "console",
+        token_endpoint_auth_method: "none",
+        // A native client may come back to any port of the loopback address.
+        application_type: "native",
+        redirect_uris: ["http://127.0.0.1/console/sign-in/end"],
+        id_token_signed_response_alg: alg,
+      },
     ],
+    pkce: { required: () => true },
+    extraTokenClaims: (_context, token) => (token.accountId ? { roles: ["officer"] } : undefined),
     features: {
       devInteractions: { enabled: false },
       clientCredentials: { enabled: true },
       resourceIndicators: {
         enabled: true,
+        useGrantedResource: () => true,
         defaultResource: () => "urn:casework",
         getResourceServerInfo: (_context, resource) => ({
           scope: "",
@@ -55,7 +66,15 @@ function rotate(issuer, alg, drop) {
       },
     },
   });
-  handle = provider.callback();
+  const callback = provider.callback();
+  handle = async (request, response) => {
+    if (!request.url.startsWith("/interaction/")) return callback(request, response);
+    // In place of a page with a password: it is Olga, and she consents.
+    const grant = new provider.Grant({ accountId: "olga", clientId: "console" });
+    grant.addOIDCScope("openid");
+    const result = { login: { accountId: "olga" }, consent: { grantId: await grant.save() } };
+    await provider.interactionFinished(request, response, result);
+  };
 }
 
 const server = createServer((request, response) => {

@@ -123,6 +123,8 @@ fn a_new_version_is_told_what_it_breaks() {
             "from: [manual_review, under_review]",
             "no longer possible in `recommended`",
         ),
+        ("assign: [manager]", "assign: []", "`manager` may no longer do `assign`"),
+        ("image/png, ", "", "may refuse files that it took"),
         ("maximum: 30", "maximum: 20", "`input.days` may refuse what it took"),
         (
             "[applicantId, activity, floorArea]",
@@ -142,6 +144,11 @@ fn a_new_version_is_told_what_it_breaks() {
         .replace("maximum: 30", "maximum: 60")
         .replace("    details: {type", "    note: {type: string}\n    details: {type");
     assert_eq!(breaks(&old, &definition(&wider).unwrap()), []);
+    let sharing = |text: &str, length| {
+        definition(&edited(text, "  properties:", &format!("  $defs: {{a: {{maxLength: {length}}}}}\n  properties:")))
+            .unwrap()
+    };
+    assert_eq!([9, 1].map(|length| breaks(&sharing(LICENCE, 5), &sharing(&newer, length)).len()), [0, 1]);
 }
 
 #[test]
@@ -189,6 +196,9 @@ fn a_failing_scenario_says_where_and_how() {
         ("{as: stranger, do: reject}", "not_found"),
         ("{as: manager, do: reject, expect: {refused: forbidden}}", "it was not refused"),
         ("{as: manager, do: reject, expect: {sent: [x]}}", "expected x, found [case.expense.state.rejected]"),
+        ("{as: manager, do: reject, expect: {sent: []}}", "did not expect case.expense.state.rejected"),
+        ("{expect: {not_sent: [payout.requestd]}}", "did you mean `payout.requested`?"),
+        ("{expect: {steps: {payot: null}}}", "did you mean `payout`?"),
         ("{hear: payout.made}", "has asked nothing"),
         ("{wait: 1h, do: reject}", "only one of"),
         ("{wait: 1h, with: {}}", "`with` means nothing"),

@@ -58,6 +58,7 @@ fn each_kind_of_mistake_is_found_on_its_line() {
         ("${data.amount + 1}", "${case.numbr}", "did you mean `number`?"),
         ("${data.amount + 1}", "${input.amount}", "no variable at this place named `input`"),
         ("input.amount <=", "input.amont <=", "no field in `input` named `amont`"),
+        ("required: [amount, fee]", "required: [amont]", "did you mean `amount`?"),
         ("set: {fee:", "set: {fea:", "no field in `data` named `fea`"),
         ("  checked: {}", "  checked: {next: [{if: 'true', to: checked}, {to: checked}]}", "without end"),
         ("paid: {final: true}", "paid: {final: no}", "write `true` or `false`"),
@@ -75,6 +76,8 @@ fn a_schema_that_would_not_do_its_job_is_refused() {
         ("details: {format: e-mail}", "not a valid JSON Schema"),
         ("details: {$ref: 'file:///etc/passwd'}", "not a valid JSON Schema"),
         ("details: {patternProperties: {a: {x-internal: true}}}", "cannot be followed"),
+        ("details: {x-internl: true}", "did you mean `x-internal`?"),
+        ("details: {readonly: true}", "did you mean `readOnly`?"),
         ("details: {x-internal: 'yes'}", "`true` or `false`"),
     ] {
         let (_, shown) = mistake("details: {}\n", &format!("{new}\n"));

@@ -4,6 +4,7 @@ mod access;
 mod authoring;
 mod calendars;
 mod commands;
+mod console;
 mod contracts;
 mod definitions;
 mod documents;

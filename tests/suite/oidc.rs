@@ -8,13 +8,17 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use crate::support::*;
 
 /// npm's `oidc-provider`.
-struct Provider {
+pub struct Provider {
     process: tokio::process::Child,
     caller: Caller,
 }
 
 impl Provider {
-    async fn start() -> Self {
+    pub fn url(&self) -> &str {
+        &self.caller.url
+    }
+
+    pub async fn start() -> Self {
         let mut node = tokio::process::Command::new("node");
         node.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/node/provider.js"))
             .stdin(Stdio::piped())

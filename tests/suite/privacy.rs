@@ -98,3 +98,23 @@ async fn no_route_shows_an_outsider_anything_internal() {
     let log = json!(*app.instances[0].log.lock()).to_string();
     assert!(!log.contains("PLANTED-") && !log.contains("737373\"") && !log.contains("eyJ"));
 }
+
+#[tokio::test]
+async fn an_internal_field_cannot_be_supplied_by_an_applicant_and_stays_hidden_after_a_migration() {
+    let mut app = TestApp::start().await;
+    app.as_applicant()
+        .create("claim", json!({"amount": 1, "contact": {"flag": "mine"}}))
+        .await
+        .assert_problem(422, "invalid_input");
+    let staff = app.as_user("applicant-1", &["officer"], None);
+    let case = staff.create("claim", json!({"amount": 1, "contact": {"flag": "PLANTED"}})).await.case();
+    app.stop_instance(0, nix::sys::signal::Signal::SIGTERM).await;
+    app.write_type("claim", &CLAIM.replace("version: 1", "version: 2").replace("flag: {", "mark: {"));
+    app.add_instance().await;
+    app.as_operator()
+        .job("/v1/ops/migrations", json!({"type": "claim", "from": 1, "to": 2, "reason": "renamed"}))
+        .await;
+    let read = app.as_applicant().read(&case).await.body;
+    assert_eq!(read["typeVersion"], 2);
+    assert!(!format!("{read}{}", app.as_applicant().history(&case).await).contains("PLANTED"));
+}

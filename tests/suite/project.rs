@@ -80,7 +80,10 @@ async fn serve_stops_with_a_message_when_it_cannot_be_right() {
 }
 
 /// Starts a command, and gives the first line of its output that has `marker`, with all before it.
-async fn until_printed(command: &mut tokio::process::Command, marker: &str) -> (tokio::process::Child, Vec<String>) {
+pub async fn until_printed(
+    command: &mut tokio::process::Command,
+    marker: &str,
+) -> (tokio::process::Child, Vec<String>) {
     let mut child = command.env("RUST_LOG", "warn,lapin=off").stdout(Stdio::piped()).spawn().unwrap();
     let (mut lines, mut printed) = (BufReader::new(child.stdout.take().unwrap()).lines(), Vec::<String>::new());
     while !printed.last().is_some_and(|line| line.contains(marker)) {
@@ -90,7 +93,7 @@ async fn until_printed(command: &mut tokio::process::Command, marker: &str) -> (
     (child, printed)
 }
 
-async fn interrupt(mut child: tokio::process::Child) {
+pub async fn interrupt(mut child: tokio::process::Child) {
     kill(Pid::from_raw(child.id().unwrap() as i32), Signal::SIGINT).unwrap();
     assert!(in_time("it to stop", child.wait()).await.unwrap().success());
 }

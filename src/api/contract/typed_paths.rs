@@ -40,10 +40,9 @@ impl Typed<'_> {
         let case = self.specialised("Case", &case);
         self.specialised("Answer", &[("case", case.clone())]);
         self.specialised("Page_Case", &[("items", json!({"type": "array", "items": case}))]);
-        let (name, lookups) =
-            (self.name("CaseWithLookups"), self.document["components"]["schemas"]["Included"]["properties"].clone());
+        let name = self.name("CaseWithLookups");
         self.document["components"]["schemas"][name] =
-            json!({"allOf": [case, {"type": "object", "properties": lookups}]});
+            json!({"allOf": [case, {"$ref": "#/components/schemas/Included"}]});
         let name = self.name("NewData");
         let data = component(self.document, &name, self.newest.data.inward());
         self.specialised("NewCase", &[("data", data)]);

@@ -1,3 +1,4 @@
+use axum::Json;
 use axum::response::Response;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -5,8 +6,11 @@ use utoipa::ToSchema;
 
 use crate::api::answer::Answer;
 use crate::api::body::{Body, typed};
+use crate::api::case_types;
 use crate::api::commands::carry_out;
+use crate::api::extract::Query;
 use crate::api::extract::{Operator, Path};
+use crate::api::openapi::TypePath;
 use crate::api::openapi::{AttemptPath, CasePath, Repeatable, Wait};
 use crate::api::problem::Problem;
 use crate::api::{State, cases};
@@ -14,6 +18,8 @@ use crate::case::{Intervention, OperationId, Refusal, Resolution, Verb};
 use crate::engine::Locator;
 use crate::jobs::Reason;
 use crate::queries::Explained;
+use crate::queries::{ListQuery, Page, Stats};
+use crate::view::CaseView;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -124,4 +130,26 @@ interventions! {
     clear_attention: "/v1/ops/cases/{type}/{case}/attention/clear", ClearAttention;
     /// Erase a closed case, now or once its attempts are settled
     erase: "/v1/ops/cases/{type}/{case}/erasure", Erase;
+}
+
+/// List the tenant's cases, whatever their access
+#[utoipa::path(
+    get, path = "/v1/ops/cases", tag = "operations", params(ListQuery),
+    responses((status = 200, description = "The cases", body = Page<CaseView>)),
+)]
+pub async fn list_any(
+    api: State,
+    Operator(caller): Operator,
+    Query(query): Query<Vec<(String, String)>>,
+) -> Result<Response, Problem> {
+    cases::page(&api, &caller, None, query).await
+}
+
+/// Count the tenant's cases of a type by state
+#[utoipa::path(
+    get, path = "/v1/ops/case-types/{type}/stats", tag = "operations", params(TypePath),
+    responses((status = 200, description = "Counts and ages", body = Stats)),
+)]
+pub async fn stats_of_all(api: State, Operator(caller): Operator, name: Path<String>) -> Result<Json<Stats>, Problem> {
+    case_types::stats(api, caller, name).await
 }

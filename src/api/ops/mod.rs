@@ -20,6 +20,8 @@ pub fn routes() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(messages::outbox))
         .routes(routes!(messages::retry_outbox))
         .routes(routes!(messages::discard_outbox))
+        .routes(routes!(cases::list_any))
+        .routes(routes!(cases::stats_of_all))
         .routes(routes!(cases::explain_any))
         .routes(routes!(cases::retry_attempt))
         .routes(routes!(cases::resolve_attempt))

@@ -10,6 +10,8 @@ use super::stage::Effects;
 use crate::api::Problem;
 use crate::case::{Case, MessageStatus};
 use crate::config::Finding;
+use crate::definition::CaseType;
+use crate::message::sent_messages;
 use crate::view::DeadlineView;
 
 /// Only what it names is compared. Null stands for absent.
@@ -26,8 +28,8 @@ pub struct Expectation {
     assignee: Option<Value>,
     /// False unless it says otherwise.
     needs_attention: bool,
-    /// Among the messages of this move, in any order.
-    sent: Vec<Sent>,
+    /// Among the messages of this move, in any order. An empty list means that there are none.
+    sent: Option<Vec<Sent>>,
     not_sent: Vec<String>,
     /// The problem's `code`, or some of its words. Without this, the move must succeed.
     refused: Option<String>,
@@ -47,6 +49,37 @@ fn even_if_null<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Opt
 }
 
 impl Expectation {
+    /// A misspelt name would be absent, and so pass for what must be.
+    pub fn check_names(&self, case_type: &CaseType) -> Result<(), Finding> {
+        let sendable = sent_messages(case_type);
+        let messages = self.not_sent.iter().filter(|kind| !kind.starts_with("POST /")).filter_map(|kind| {
+            Finding::unless_known(
+                &["expect", "not_sent"],
+                "message",
+                kind,
+                sendable.iter().map(|message| &*message.kind),
+            )
+        });
+        let keys = |section: &str, named: &Option<Map<String, Value>>, declared: Vec<&str>| {
+            let mut names = named.iter().flat_map(Map::keys);
+            names.find_map(|name| {
+                Finding::unless_known(
+                    &["expect", section, name],
+                    &format!("entry of `{section}`"),
+                    name,
+                    declared.iter().copied(),
+                )
+            })
+        };
+        let has_other_field =
+            self.data.iter().flat_map(Map::keys).any(|name| case_type.data.schema.first_undeclared(&[name]).is_some());
+        let mut unknown = messages
+            .chain(keys("steps", &self.steps, case_type.steps.keys().map(String::as_str).collect()))
+            .chain(keys("deadlines", &self.deadlines, case_type.deadlines.keys().map(String::as_str).collect()))
+            .chain(keys("data", &self.data, case_type.data.schema.fields()).filter(|_| has_other_field));
+        unknown.next().map_or(Ok(()), Err)
+    }
+
     pub fn compare(&self, case: &Case, effects: &Effects) -> Result<(), Finding> {
         self.compare_answer(effects)?;
         let steps: Value =
@@ -101,7 +134,7 @@ impl Expectation {
     fn differences_in_sent(&self, sent: &[(String, Value)]) -> Vec<String> {
         let of_type =
             |wanted: &str| sent.iter().filter(|(kind, _)| kind == wanted).map(|(_, data)| data).collect::<Vec<_>>();
-        let expected = self.sent.iter().flat_map(|sent| match sent {
+        let expected = self.sent.iter().flatten().flat_map(|sent| match sent {
             Sent::Type(kind) => vec![(kind, None)],
             Sent::WithData(messages) => messages.iter().map(|(kind, data)| (kind, Some(data))).collect(),
         });
@@ -111,8 +144,9 @@ impl Expectation {
                 || vec![format!("sent: expected {kind}, found [{}]", sent.iter().map(|(kind, _)| kind).join(", "))];
             each.min_by_key(Vec::len).unwrap_or_else(none)
         });
-        let unwanted = self.not_sent.iter().filter(|kind| !of_type(kind).is_empty());
-        missing.chain(unwanted.map(|kind| format!("not_sent: {kind} was sent"))).collect()
+        let expects_none = self.sent.as_ref().is_some_and(Vec::is_empty);
+        let unwanted = sent.iter().map(|(kind, _)| kind).filter(|kind| expects_none || self.not_sent.contains(kind));
+        missing.chain(unwanted.map(|kind| format!("sent: did not expect {kind}"))).collect()
     }
 }
 

@@ -54,6 +54,7 @@ impl<'a> Stage<'a> {
 
     pub fn play(&mut self, next: &Move) -> Result<Effects, Finding> {
         self.stub(&next.gates)?;
+        next.expect.check_names(self.case_type)?;
         let (mut effects, with) = (Effects::default(), next.with.clone().unwrap_or_else(|| json!({})));
         let extras = [
             ("as", next.actor.is_some()),

@@ -21,6 +21,10 @@ impl Check<'_> {
             _ => {}
         }
         let (field, fields): (_, &[&str]) = match path.as_slice() {
+            ["steps", name, "result", below @ ..] => {
+                let input = case_type.steps.get(*name).and_then(|step| step.task.as_ref()?.input.as_ref());
+                return self.declared("result", input.map(|input| &input.0), below);
+            }
             ["case", field, ..] => (field, CASE),
             ["actor", field, ..] => (field, &["id", "roles", "claims"]),
             ["event", field, ..] => (field, &["id", "source", "type", "subject", "time", "data"]),
@@ -30,6 +34,16 @@ impl Check<'_> {
             _ => return,
         };
         self.known("field here", field, fields.iter().copied());
+    }
+
+    pub(super) fn required(&mut self) {
+        let schema = &self.case_type.data.schema;
+        let required = schema.json["required"].as_array().map_or(&[][..], Vec::as_slice);
+        if schema.json["additionalProperties"] == false {
+            self.items("required", required, |check, name| {
+                check.declared("data", Some(schema), &[name.as_str().unwrap_or_default()])
+            });
+        }
     }
 
     /// `at` is the place in the data that the patch is for.

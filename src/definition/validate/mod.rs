@@ -14,6 +14,7 @@ use crate::config::{Config, Finding, NAME_RULE, is_name};
 pub fn findings(case_type: &CaseType, config: &Config) -> Vec<Finding> {
     let mut check = Check { case_type, config, path: Vec::new(), findings: Vec::new() };
     check.header();
+    check.at("data", Check::required);
     check.at("access", Check::access);
     check.create();
     check.each("states", &case_type.states, Check::state);

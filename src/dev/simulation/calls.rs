@@ -7,8 +7,9 @@ use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
-use super::Cast;
 use super::samples::sample;
+use super::{Cast, SLOWNESS};
+use crate::console::Mood;
 use crate::definition::Gate;
 use crate::expr::Binding;
 
@@ -19,7 +20,14 @@ pub fn router(cast: Arc<Cast>) -> Router {
 async fn answer(State(cast): State<Arc<Cast>>, uri: Uri, headers: HeaderMap) -> (StatusCode, Json<Value>) {
     let target = uri.path_and_query().map_or("", |target| target.as_str()).trim_start_matches('/');
     let (peer, path) = target.split_at(target.find('/').unwrap_or(0));
-    let refuses = cast.refuses(peer);
+    let mood = cast.mood(peer).unwrap_or_default();
+    match mood {
+        Mood::Slow => tokio::time::sleep(SLOWNESS).await,
+        Mood::Silent => std::future::pending().await,
+        Mood::Failing => return (StatusCode::INTERNAL_SERVER_ERROR, Json(json!({}))),
+        Mood::Well | Mood::Refusing => {}
+    }
+    let refuses = mood == Mood::Refusing;
     if headers.contains_key("idempotency-key") {
         let expressions =
             cast.case_types.iter().flat_map(|each| each.outcomes()).flat_map(|outcomes| outcomes.expressions());

@@ -5,13 +5,14 @@ mod reactions;
 mod samples;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use crate::broker::Broker;
 use crate::config::{Config, suggestion};
+use crate::console::{Mood, Moods};
 use crate::definition::{CaseType, Definition};
 use crate::engine::Engine;
 
@@ -24,14 +25,15 @@ pub struct Simulation {
 /// Who is simulated, and for which case types.
 struct Cast {
     case_types: Vec<Arc<CaseType>>,
-    peers: Vec<String>,
-    /// Those that refuse at gates and fail their steps, for now. Their undos still succeed.
-    refusing: Mutex<Vec<String>>,
+    moods: Moods,
 }
 
+const SLOWNESS: Duration = Duration::from_secs(5);
+
 impl Cast {
-    fn refuses(&self, peer: &str) -> bool {
-        self.refusing.lock().iter().any(|refusing| refusing == peer)
+    /// Nothing for a peer that is real.
+    fn mood(&self, peer: &str) -> Option<Mood> {
+        self.moods.lock().get(peer).copied()
     }
 }
 
@@ -49,20 +51,17 @@ impl Simulation {
             );
         }
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let mut peers = Vec::new();
+        let moods = Moods::default();
         for (name, peer) in config.peers.iter_mut().filter(|(name, _)| !real_peers.contains(name)) {
             if let Some(url) = &mut peer.url {
                 *url = format!("http://{}/{name}", listener.local_addr()?).parse()?;
             }
             (peer.amqp_user, peer.oauth2, peer.ca_file) = (None, None, None);
             peer.headers.clear();
-            peers.push(name.clone());
+            moods.lock().insert(name.clone(), Mood::Well);
         }
-        let cast = Arc::new(Cast {
-            case_types: definitions.iter().map(|each| each.case_type.clone()).collect(),
-            peers,
-            refusing: Mutex::default(),
-        });
+        let cast =
+            Arc::new(Cast { case_types: definitions.iter().map(|each| each.case_type.clone()).collect(), moods });
         let mut tasks = JoinSet::new();
         let router = calls::router(cast.clone());
         tasks.spawn(async move { drop(axum::serve(listener, router).await) });
@@ -70,7 +69,13 @@ impl Simulation {
     }
 
     pub fn make_refuse(&self, peers: &[String]) {
-        *self.cast.refusing.lock() = peers.into();
+        for (peer, mood) in self.cast.moods.lock().iter_mut() {
+            *mood = if peers.contains(peer) { Mood::Refusing } else { Mood::Well };
+        }
+    }
+
+    pub fn moods(&self) -> Moods {
+        self.cast.moods.clone()
     }
 
     /// Starts the broker's side, and returns once it is subscribed.

@@ -8,10 +8,11 @@ use lapin::{BasicProperties, Consumer};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::Cast;
 use super::samples::sample;
+use super::{Cast, SLOWNESS};
 use crate::broker::{Broker, Link, quorum};
 use crate::case::{Case, CaseId, Decision, Event, InboxId, Input, MessageId, MessageStatus, Verdicts, decide};
+use crate::console::Mood;
 use crate::definition::{CaseType, FromStates};
 use crate::engine::Engine;
 use crate::message::{CLOUD_EVENT_JSON, Exchange};
@@ -58,15 +59,21 @@ async fn run(link: &Link, mut heard: Consumer, broker: &Broker, engine: &Engine,
             let properties =
                 BasicProperties::default().with_delivery_mode(2).with_content_type(CLOUD_EVENT_JSON.into());
             let key = lapin::types::ShortString::try_new(event.kind)?;
-            link.channel
-                .basic_publish(
-                    broker.topology.inbound(),
-                    key,
-                    Default::default(),
-                    body.to_string().as_bytes(),
-                    properties,
-                )
-                .await?;
+            let (channel, exchange) = (link.channel.clone(), broker.topology.inbound());
+            let send = async move || {
+                channel
+                    .basic_publish(exchange, key, Default::default(), body.to_string().as_bytes(), properties)
+                    .await
+                    .map(drop)
+            };
+            if cast.mood(&peer) == Some(Mood::Slow) {
+                tokio::spawn(async {
+                    tokio::time::sleep(SLOWNESS).await;
+                    send().await
+                });
+            } else {
+                send().await?;
+            }
         }
         delivery.ack(BasicAckOptions::default()).await?;
     }
@@ -79,7 +86,7 @@ async fn reactions(message: &Value, engine: &Engine, cast: &Cast) -> anyhow::Res
     let Some(case) = engine.load(subject).await? else { return Ok(Vec::new()) };
     let case_type = engine.catalog.of(&case).await?;
     let expressions = || case_type.outcomes().flat_map(|outcomes| outcomes.expressions());
-    let is_simulated = |peer: &String| cast.peers.contains(peer);
+    let is_simulated = |peer: &String| cast.mood(peer).is_some_and(|mood| mood != Mood::Silent);
     let now = engine.clock.now();
     let are_applied = |events: Vec<(String, Event)>| {
         let apply = |case: Case, (_, event)| match decide(
@@ -102,7 +109,12 @@ async fn reactions(message: &Value, engine: &Engine, cast: &Cast) -> anyhow::Res
         let peer = step.peer.as_ref().filter(|peer| is_simulated(peer))?;
         let is_undo = attempt.undo.as_ref().is_some_and(|undo| undo.messages.contains(&id));
         let leg = if is_undo { step.backward()? } else { Some(step.forward()).filter(|_| attempt.message == id)? };
-        Some((&attempt.step, peer, leg.failed.filter(|_| !is_undo && cast.refuses(peer)).or(leg.done)?))
+        let kind = match cast.mood(peer)? {
+            Mood::Failing => leg.error.or(leg.failed),
+            Mood::Refusing if !is_undo => leg.failed.or(leg.done),
+            _ => leg.done,
+        };
+        Some((&attempt.step, peer, kind?))
     });
     let asked: Vec<_> = asked.collect();
     if !asked.is_empty() {

@@ -1,0 +1,62 @@
+// The console works without this, but for uploads. It makes times local, and keeps a page up to date.
+
+const when = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+const asServed = new Map();
+
+function adopt(root) {
+  for (const part of root.querySelectorAll("[data-live]")) asServed.set(part.id, part.innerHTML);
+  localize(root);
+}
+
+function localize(root) {
+  for (const time of root.querySelectorAll("time[datetime]")) time.textContent = when.format(new Date(time.dateTime));
+}
+
+// Each form has a new key every time that it is served, which is no change.
+const withoutKeys = (html) => html.replace(/name="key" value="[^"]*"/g, "");
+
+async function refresh() {
+  const response = await fetch(location.href);
+  if (!response.ok || response.redirected) return;
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  for (const part of page.querySelectorAll("[data-live]")) {
+    const shown = document.getElementById(part.id);
+    if (!shown || withoutKeys(asServed.get(part.id)) === withoutKeys(part.innerHTML)) continue;
+    asServed.set(part.id, part.innerHTML);
+    const hadFocus = shown.contains(document.activeElement);
+    shown.replaceChildren(...part.childNodes);
+    localize(shown);
+    if (hadFocus) document.querySelector("main").focus({ preventScroll: true });
+  }
+  document.body.dataset.refresh = page.body.dataset.refresh;
+}
+
+async function keepFresh() {
+  while (Number(document.body.dataset.refresh) > 0) {
+    await new Promise((wake) => setTimeout(wake, 1000 * Number(document.body.dataset.refresh)));
+    // A failure leaves the page as it is, until the next try.
+    if (!document.hidden) await refresh().catch(() => {});
+  }
+}
+
+async function upload(event) {
+  event.preventDefault();
+  const form = event.target;
+  const [file] = form.elements.file.files;
+  const query = new URLSearchParams({ kind: form.elements.kind.value, name: file.name });
+  const headers = { "Content-Type": file.type || "application/octet-stream", "Idempotency-Key": form.elements.key.value };
+  const status = form.querySelector("output");
+  status.textContent = "Uploading…";
+  try {
+    const response = await fetch(`${form.action}?${query}`, { method: "POST", headers, body: file });
+    if (response.ok) return location.reload();
+    status.textContent = response.status === 401 ? "Sign in again first." : `Not uploaded: ${(await response.json()).detail}.`;
+  } catch {
+    status.textContent = "The connection broke. Send it again; it will not be stored twice.";
+  }
+}
+
+adopt(document);
+keepFresh();
+document.getElementById("upload")?.addEventListener("submit", upload);
+document.querySelector("[aria-invalid=true]")?.focus();
