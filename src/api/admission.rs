@@ -14,7 +14,7 @@ use super::shares::Shares;
 use crate::config::{Limits, RateLimit};
 use crate::health::Health;
 
-const THROTTLED_OPENINGS: usize = 16;
+const THROTTLED_OPENINGS: usize = 8;
 const RATE_LIMITED_TENANTS: usize = 10_000;
 
 pub struct Admission {

@@ -55,6 +55,14 @@ impl CasePage {
         self.takes("documents") && self.frame.holds(&self.case_type["documents"][document.text("kind")], "verify")
     }
 
+    /// Every change has its messages in the outbox for a moment, which is no news.
+    fn has_late_messages(&self) -> bool {
+        self.explained
+            .list("unsent")
+            .iter()
+            .any(|message| message["status"] != "waiting" || !message.age("createdAt").ends_with(" s"))
+    }
+
     fn has_refused_action(&self) -> bool {
         self.case.list("actions").iter().any(|action| !action.has("allowed"))
     }

@@ -66,7 +66,7 @@ impl FormPage {
         self.refusal.push(if errors.is_empty() {
             sentence(&problem.text("detail"))
         } else {
-            "Some of this needs mending.".into()
+            "Nothing was done. Please correct the input.".into()
         });
         for error in errors {
             let (pointer, detail) = (error.text("pointer"), error.text("detail"));

@@ -30,7 +30,7 @@ impl Frame {
             ("Tasks", "/console/tasks", true),
             ("Jobs", "/console/jobs", true),
             ("Operations", "/console/ops", self.is_operator),
-            ("Simulated peers", "/console/peers", self.is_rehearsal),
+            ("Peers", "/console/peers", self.is_rehearsal),
         ];
         entries.into_iter().filter(|(.., is_shown)| *is_shown).map(|(name, url, _)| (name, url))
     }

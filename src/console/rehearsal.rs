@@ -38,7 +38,7 @@ impl Mood {
             Self::Well => "Gates pass, and steps succeed.",
             Self::Slow => "Every answer takes five seconds.",
             Self::Refusing => "Gates say no, and steps fail. Undos still succeed.",
-            Self::Failing => "Calls get a 500. On the broker, steps and undos get their `error` or `failed` event.",
+            Self::Failing => "Calls get a 500. On the broker, steps and undos report an error or a failure.",
             Self::Silent => "Calls hang, and messages get no reply.",
         }
     }
@@ -54,7 +54,7 @@ struct PeersPage {
 
 pub async fn peers(session: Session) -> Page {
     let peers = moods(&session)?.lock().clone();
-    render(&PeersPage { frame: session.frame("Simulated peers", "Simulated peers"), peers, moods: Mood::VARIANTS })
+    render(&PeersPage { frame: session.frame("Peers", "Simulated peers"), peers, moods: Mood::VARIANTS })
 }
 
 pub async fn set_mood(session: Session, typed: Typed) -> Page {

@@ -149,7 +149,10 @@ impl Stage<'_> {
     fn print_curl(&self, story: &Story) -> anyhow::Result<()> {
         let scene = story.scenes.first().context("a story needs a scene")?;
         let ((path, body), token) = (request(story, scene, ""), self.token(scene)?);
-        println!("\nThe API is at {0}, and its reference at {0}/docs. Open a case of your own:\n", self.base);
+        println!(
+            "\nThe API is at {0}, its reference at {0}/docs, and the console at {0}/console.\nOpen a case of your own:\n",
+            self.base
+        );
         println!(
             "curl {}{path} -H 'Authorization: Bearer {token}' -H 'Prefer: wait=5' -H 'Content-Type: application/json' -d '{body}'",
             self.base

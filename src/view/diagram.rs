@@ -8,8 +8,8 @@ use itertools::Itertools;
 use layout::backends::svg::SVGWriter;
 use layout::core::base::Orientation;
 use layout::core::color::Color;
+use layout::core::geometry::Point;
 use layout::core::style::StyleAttr;
-use layout::std_shapes::render::get_shape_size;
 use layout::std_shapes::shapes::{Arrow, Element, ShapeKind};
 use layout::topo::layout::VisualGraph;
 
@@ -18,7 +18,12 @@ use crate::definition::{CaseType, FromStates, PREVIOUS, Trigger};
 
 /// The time that a layout takes grows faster than the drawing.
 const MAX_SVG_ARROWS: usize = 500;
-const FONT_SIZE: usize = 13;
+const STATE_FONT: usize = 17;
+/// The layout library leaves a full square for each letter, so it is told of a smaller font than is drawn.
+const LABEL_FONT: usize = 12;
+/// Puts each label beside its line.
+const STYLE: &str = "<style>text[class] { font-family: system-ui, sans-serif }
+text:not(.a17) { font-size: 14px; fill: #3c4555; text-anchor: end; transform: translateX(-5px) }</style>";
 /// The content security policy to serve a drawing under.
 pub const SVG_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 const MARKED: u32 = 0x1f56b8ff;
@@ -139,11 +144,12 @@ impl<'a> Diagram<'a> {
             Node::State(_) => (0x858e9cff, 1, 0xffffffff),
             Node::Start | Node::AnyOpenState => (0xffffffff, 0, 0xf5f6f8ff),
         };
-        let shape = ShapeKind::new_box(
-            &[&self.title(node).replace(char::is_control, " ")].into_iter().chain(caption).join("\n"),
-        );
-        let size = get_shape_size(Orientation::TopToBottom, &shape, FONT_SIZE, false);
-        let look = StyleAttr::new(Color::new(line), width, Some(Color::new(fill)), 6, FONT_SIZE);
+        let lines: Vec<String> =
+            [self.title(node).replace(char::is_control, " ")].into_iter().chain(caption.cloned()).collect();
+        let widest = lines.iter().map(|line| line.chars().count()).max().unwrap_or_default();
+        let size = Point::new(widest as f64 * 10.0 + 28.0, lines.len() as f64 * 18.0 + 20.0);
+        let look = StyleAttr::new(Color::new(line), width, Some(Color::new(fill)), 6, STATE_FONT);
+        let shape = ShapeKind::new_box(&lines.join("\n"));
         Element::create(shape, look, Orientation::TopToBottom, size)
     }
 
@@ -179,13 +185,13 @@ impl<'a> Diagram<'a> {
         let mut graph = VisualGraph::new(Orientation::TopToBottom);
         let handles: Vec<_> = self.nodes.iter().map(|node| graph.add_node(self.element(*node))).collect();
         for ((from, to), labels) in &self.arrows {
-            let mut arrow = Arrow::simple(&labels.join("\n"));
-            let (line, width) = if self.was_taken(*from, *to) { (MARKED, 2) } else { (0xaab1bcff, 1) };
-            arrow.look = StyleAttr::new(Color::new(line), width, None, 0, FONT_SIZE);
+            let mut arrow = Arrow::simple(&labels.join(", "));
+            let (line, width) = if self.was_taken(*from, *to) { (MARKED, 2) } else { (0x98a1aeff, 1) };
+            arrow.look = StyleAttr::new(Color::new(line), width, None, 0, LABEL_FONT);
             graph.add_edge(arrow, handles[*from], handles[*to]);
         }
         let mut writer = SVGWriter::new();
         graph.do_it(false, false, false, &mut writer);
-        writer.finalize()
+        writer.finalize().replace("</svg>", &format!("{STYLE}</svg>"))
     }
 }

@@ -111,9 +111,7 @@ async fn an_internal_field_cannot_be_supplied_by_an_applicant_and_stays_hidden_a
     app.stop_instance(0, nix::sys::signal::Signal::SIGTERM).await;
     app.write_type("claim", &CLAIM.replace("version: 1", "version: 2").replace("flag: {", "mark: {"));
     app.add_instance().await;
-    app.as_operator()
-        .job("/v1/ops/migrations", json!({"type": "claim", "from": 1, "to": 2, "reason": "renamed"}))
-        .await;
+    app.as_operator().job("/v1/ops/migrations", json!({"type": "claim", "to": 2, "reason": "renamed"})).await;
     let read = app.as_applicant().read(&case).await.body;
     assert_eq!(read["typeVersion"], 2);
     assert!(!format!("{read}{}", app.as_applicant().history(&case).await).contains("PLANTED"));
