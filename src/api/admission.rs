@@ -14,7 +14,9 @@ use super::shares::Shares;
 use crate::config::{Limits, RateLimit};
 use crate::health::Health;
 
-const THROTTLED_OPENINGS: usize = 8;
+const THROTTLED_OPENINGS: usize = 16;
+const CROWDED_OPENINGS: usize = 8;
+const CROWD: usize = 512;
 const RATE_LIMITED_TENANTS: usize = 10_000;
 
 pub struct Admission {
@@ -23,10 +25,13 @@ pub struct Admission {
     bulk: Arc<FairQueue>,
     /// The few slots for new cases while the saga is behind, so that those under way get finished.
     throttled: Arc<FairQueue>,
+    /// Fewer still, while callers who wait for the saga pile up.
+    crowded: Arc<FairQueue>,
     /// Of the openings. A modest tenant is not why the saga is behind, and is not throttled.
     shares: Mutex<Shares>,
     queue_time: Duration,
     long_polls: Semaphore,
+    max_long_polls: usize,
     /// A permit for each byte of the bodies that are in memory.
     body_bytes: Arc<Semaphore>,
     rate: Option<RateLimit>,
@@ -42,9 +47,11 @@ impl Admission {
             requests: FairQueue::new(limits.concurrent_requests.get() as usize, max_waiting),
             bulk: FairQueue::new(limits.database_connections.get().div_ceil(2) as usize, max_waiting),
             throttled: FairQueue::new(THROTTLED_OPENINGS, max_waiting),
+            crowded: FairQueue::new(CROWDED_OPENINGS, max_waiting),
             shares: Mutex::new(Shares::new(Instant::now())),
             queue_time: limits.queue_time.0,
             long_polls: Semaphore::new(limits.long_polls as usize),
+            max_long_polls: limits.long_polls as usize,
             body_bytes: Arc::new(Semaphore::new(body_bytes as usize)),
             rate: limits.rate,
             used_until: Mutex::new(Cache::new(RATE_LIMITED_TENANTS)),
@@ -73,12 +80,18 @@ impl Admission {
         let slot = self.requests.enter(tenant, priority, deadline).await.ok_or_else(overloaded)?;
         let narrower = match priority {
             Priority::Bulk => &self.bulk,
+            Priority::Opening if may_be_throttled && self.is_crowded() => &self.crowded,
             Priority::Opening if may_be_throttled && health.is_behind() => &self.throttled,
             Priority::Ongoing | Priority::Opening => return Ok(slot),
         };
         // A flooding tenant that held one slot while it waited for another would keep it from everyone else.
         drop(slot);
         narrower.enter(tenant, priority, deadline).await.ok_or_else(overloaded)
+    }
+
+    /// The saga can also be behind in a peer's queue, which shows only in how many callers wait for it.
+    fn is_crowded(&self) -> bool {
+        self.max_long_polls - self.long_polls.available_permits() > CROWD
     }
 
     /// Without a place, a request that prefers to wait is answered at once.
