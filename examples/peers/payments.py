@@ -14,7 +14,8 @@ channel.queue_declare(f"{PREFIX}.payments", durable=True, arguments={"x-queue-ty
 channel.queue_bind(f"{PREFIX}.payments", f"{PREFIX}.requests", "payment.*")
 
 for method, _, body in channel.consume(f"{PREFIX}.payments"):
-    request = json.loads(body or "")
+    assert method and method.delivery_tag and body
+    request = json.loads(body)
     operation = request["operationid"]
     if request["type"] == "payment.release-requested":
         payments[operation] = "payment.failed"  # also refuses a request that comes after its undo
@@ -32,4 +33,4 @@ for method, _, body in channel.consume(f"{PREFIX}.payments"):
     }
     properties = pika.BasicProperties("application/cloudevents+json", delivery_mode=2)
     channel.basic_publish(f"{PREFIX}.inbound", answer, json.dumps(reply), properties)
-    channel.basic_ack(method.delivery_tag if method else 0)  # only once the reply is confirmed
+    channel.basic_ack(method.delivery_tag)  # only once the reply is confirmed
