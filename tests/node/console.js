@@ -140,9 +140,11 @@ async function work() {
   await act(olga, second, "Recommend");
   await olga.getByLabel("Note").fill(MARKUP);
   await press(olga, "Add note");
-  await behave(operator, "payments", "Silent");
+  await behave(operator, "ledger", "Silent");
   await act(otto, second, "Approve");
+  await reaches(otto, "Activating");
   await behave(operator, "payments", "Failing");
+  await behave(operator, "ledger", "Refusing");
   await act(ann, second, "Withdraw");
   await sees(otto, "Needs attention");
   await look(otto, "case-stuck");

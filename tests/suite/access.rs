@@ -55,8 +55,11 @@ async fn a_case_outside_the_callers_tenant_or_access_does_not_exist() {
 async fn an_applicant_sees_nothing_internal() {
     let app = TestApp::start().await;
     let (applicant, officer) = (app.as_applicant(), app.as_officer());
-    let case =
-        applicant.create("claim", json!({"amount": 0, "contact": {"name": "n", "flag": "PLANTED"}})).await.case();
+    let case = app
+        .as_user("applicant-1", &["officer"], None)
+        .create("claim", json!({"amount": 0, "contact": {"name": "n", "flag": "PLANTED"}}))
+        .await
+        .case();
     officer.act(&case, "check").await.expect(202);
     app.bus.send("risk", "fraud.scored", &case.id, json!({"data": {"score": 424242}})).await;
     app.until_state(&case, "manual").await;
