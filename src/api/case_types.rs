@@ -23,8 +23,8 @@ use crate::view::{CaseTypeView, Diagram, DiagramFormat, SVG_POLICY};
 )]
 pub async fn case_types(api: State, caller: Caller) -> Result<Response, Problem> {
     let _admitted = api.admit(&caller, Priority::Bulk).await?;
-    let types = api.engine.catalog.versions(None);
-    let views = types.iter().filter_map(|versions| CaseTypeView::new(versions.last()?, &caller.actor));
+    let types = api.engine.catalog.newest_of_each();
+    let views = types.iter().filter_map(|newest| CaseTypeView::new(newest, &caller.actor));
     Ok(Json(Page::whole(views.collect())).into_response())
 }
 

@@ -28,7 +28,7 @@ pub async fn overview(session: Session) -> Page {
     for status in &UNUSED[..3] {
         inbox.push((*status, session.get(&format!("/v1/ops/inbox?status={status}&limit=100")).await?));
     }
-    let types = session.console.engine.catalog.versions(None).into_iter().filter_map(|mut versions| versions.pop());
+    let types = session.console.engine.catalog.newest_of_each().into_iter();
     let types =
         types.map(|each| (each.name.clone(), each.title.clone().unwrap_or_else(|| in_words(&each.name)))).collect();
     let (health, outbox) = (session.try_get("/health").await?.body, session.get("/v1/ops/outbox?limit=20").await?);

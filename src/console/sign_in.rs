@@ -41,7 +41,7 @@ struct SignInPage<'a> {
 pub async fn show(console: State, headers: HeaderMap, Query(asked): Query<Back>) -> Page {
     let back = own_page(asked.back.as_deref()).unwrap_or("/console");
     let roles = rehearsal(&console, &headers).map(|_| {
-        let types = console.engine.catalog.versions(None).into_iter().filter_map(|mut versions| versions.pop());
+        let types = console.engine.catalog.newest_of_each().into_iter();
         let roles = types.flat_map(|each| {
             each.access.all.iter().chain(&each.access.own).map(|grant| grant.role.clone()).collect_vec()
         });

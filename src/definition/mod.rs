@@ -20,7 +20,7 @@ pub use access::{Access, Grant};
 pub use graph::{Trigger, Way};
 pub use load::{Definition, load_each, load_folder};
 pub use marks::rewritten;
-pub use outcome::{Outcome, OutcomeId, Outcomes, PREVIOUS};
+pub use outcome::{Outcome, OutcomeId, Outcomes, PREVIOUS, even_if_null};
 pub use schema::{DataSchema, FieldError, InputSchema, Schema};
 pub use sections::*;
 pub use step::{Leg, Reply, Step, Task, Undo};

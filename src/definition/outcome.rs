@@ -27,8 +27,8 @@ pub struct Outcome {
 }
 
 /// `assign: null` says something, and so is not the same as leaving it out.
-pub(super) fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Template>, D::Error> {
-    Template::deserialize(deserializer).map(Some)
+pub fn even_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
 }
 
 /// Tells outcomes apart for as long as their case type is loaded.

@@ -118,6 +118,10 @@ impl Catalog {
         self.known.read().versions.get(name)?.values().next_back().cloned()
     }
 
+    pub fn newest_of_each(&self) -> Vec<Arc<CaseType>> {
+        self.known.read().versions.values().filter_map(|versions| versions.values().next_back()).cloned().collect()
+    }
+
     /// Oldest first.
     pub fn versions_of(&self, name: &str) -> Vec<Arc<CaseType>> {
         self.known.read().versions.get(name).into_iter().flat_map(BTreeMap::values).cloned().collect()

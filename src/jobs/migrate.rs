@@ -46,7 +46,7 @@ impl Migrate {
     pub(super) fn plan(&self, engine: &Engine) -> Result<Migration, Failure> {
         let target =
             engine.catalog.version(&self.type_name, self.to).ok_or(Failure::NotFound("version of a case type"))?;
-        let versions = engine.catalog.versions(Some(&self.type_name)).concat();
+        let versions = engine.catalog.versions_of(&self.type_name);
         let older = || {
             versions
                 .iter()

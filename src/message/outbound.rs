@@ -12,6 +12,7 @@ use crate::case::{
 use crate::expr::json::to_text;
 use crate::telemetry::Trace;
 
+pub const ERROR_PREFIX: &str = "casework.error.";
 const SOURCE: &str = "/casework";
 
 #[derive(Debug, Clone, Copy, PartialEq, strum::IntoStaticStr, strum::EnumString)]
@@ -219,11 +220,10 @@ pub fn request(case: &Case, Request { operation, errand, data }: Request) -> Sen
 
 /// Tells a sender why its message was not used. An error event is never answered with another.
 pub fn error_event(sender: &Sender, disposition: &Disposition, now: Time) -> Option<Outgoing> {
-    const PREFIX: &str = "casework.error.";
-    if !disposition.tell_sender || sender.kind.as_ref().is_some_and(|kind| kind.starts_with(PREFIX)) {
+    if !disposition.tell_sender || sender.kind.as_ref().is_some_and(|kind| kind.starts_with(ERROR_PREFIX)) {
         return None;
     }
-    let kind = format!("{PREFIX}{}", <&str>::from(disposition.status));
+    let kind = format!("{ERROR_PREFIX}{}", <&str>::from(disposition.status));
     let data = json!({"reason": disposition.reason, "source": sender.source, "type": sender.kind});
     let event = CloudEvent::new(
         MessageId(Uuid::new_v4()),

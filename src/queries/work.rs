@@ -42,7 +42,7 @@ pub async fn claim_next(
         ..ListQuery::default()
     };
     let mut filter = query.filter(engine, actor, Some(type_name))?;
-    let versions = engine.catalog.versions(Some(type_name)).concat();
+    let versions = engine.catalog.versions_of(type_name);
     if !versions.iter().all(|version| actor.has_any(&version.access.work)) {
         return Err(Refusal::Forbidden(command.name().into()).into());
     }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Versions, component};
 use crate::case::MessageStatus;
 use crate::config::Config;
-use crate::message::{CLOUD_EVENT_JSON, Exchange, any_of, heard_messages, sent_messages};
+use crate::message::{CLOUD_EVENT_JSON, ERROR_PREFIX, Exchange, any_of, heard_messages, sent_messages};
 
 const INBOUND: &str = "inbound";
 const TOLD: [MessageStatus; 4] =
@@ -82,7 +82,7 @@ fn channels(config: &Config, types: &[Versions]) -> IndexMap<(&'static str, Stri
     for status in TOLD {
         add(
             Exchange::Errors.into(),
-            format!("casework.error.{}", <&str>::from(status)),
+            format!("{ERROR_PREFIX}{}", <&str>::from(status)),
             reference("CloudEvent"),
             error.clone(),
         );

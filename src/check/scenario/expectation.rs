@@ -10,7 +10,7 @@ use super::stage::Effects;
 use crate::api::Problem;
 use crate::case::{Case, MessageStatus};
 use crate::config::Finding;
-use crate::definition::CaseType;
+use crate::definition::{CaseType, even_if_null};
 use crate::message::sent_messages;
 use crate::view::DeadlineView;
 
@@ -42,10 +42,6 @@ pub struct Expectation {
 enum Sent {
     Type(String),
     WithData(IndexMap<String, Value>),
-}
-
-fn even_if_null<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(deserializer).map(Some)
 }
 
 impl Expectation {

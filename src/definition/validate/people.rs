@@ -57,8 +57,8 @@ impl Check<'_> {
         self.items("require", &action.require, |check, requirement| {
             check.condition("that", Some(&requirement.that), if has_input { IN_A_COMMAND } else { &["actor"] })
         });
-        let tasks = case_type.steps.iter().filter(|(_, step)| step.task.is_some()).map(|(name, _)| name);
-        let deeds: Vec<&str> = case_type.actions.keys().chain(tasks).map(String::as_str).chain([CREATE]).collect();
+        let tasks = case_type.tasks().map(|(name, _)| name);
+        let deeds: Vec<&str> = case_type.actions.keys().map(String::as_str).chain(tasks).chain([CREATE]).collect();
         self.items("not_by", &action.not_by, |check, name| check.known("action", name, deeds.iter().copied()));
         self.all_known("gates", "gate", &action.gates, &case_type.gates);
         self.items("gates", &action.gates, |check, gate| check.fits_budget(gate, action.budget));
