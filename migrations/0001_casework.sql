@@ -48,6 +48,18 @@ create index cases_needing_attention on cases (tenant, created_at, id) where nee
 create index cases_open on cases (id) where not closed;
 create index cases_by_wake_at on cases (wake_at) where wake_at is not null;
 
+-- How many cases there are of each kind: the sum of `cases` over the rows that agree in the rest. Commits only add
+-- rows, so they never wait for each other, and upkeep folds them into one.
+create table case_tallies (
+    cases           bigint not null,
+    closed          boolean not null,
+    needs_attention boolean not null,
+    tenant          text collate "C" not null,
+    type            text collate "C" not null,
+    state           text collate "C" not null
+) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000);
+create index case_tallies_by_state on case_tallies (tenant, type, state);
+
 -- Numbers (`PER-1`) and references (`permit/abc`). A row without a case stands for events that are
 -- held for that name. Holding one and creating the case both raise `revision`, so they are serial.
 create table case_names (

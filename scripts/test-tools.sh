@@ -21,3 +21,16 @@ fi
 if [ -z "${CHROMIUM:-}" ] && ! has chromium; then
   install_from_system chromium chromium
 fi
+
+# For the alert rules. Unpacked and not installed, which would start a Prometheus.
+PATH=$PATH:$PWD/.tools/promtool/usr/bin
+if ! has promtool && has apt-get; then
+  echo "Unpacking promtool into .tools/promtool" >&2
+  as_root apt-get update --quiet >&2
+  mkdir -p .tools/promtool
+  (cd .tools/promtool && { apt-get download promtool || apt-get download prometheus; } 2>/dev/null && dpkg --extract ./*.deb .) >&2
+fi
+has promtool || install_from_system prometheus prometheus
+
+# conda-forge has no PgBouncer.
+has pgbouncer || [ -x /usr/sbin/pgbouncer ] || install_from_system pgbouncer pgbouncer

@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
 /// Something that a background task watches over.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::EnumIter)]
+#[strum(serialize_all = "snake_case")]
 pub enum Part {
     Database,
     Publishing,

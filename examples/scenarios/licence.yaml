@@ -86,3 +86,8 @@ scenarios:
   No answer is a rejection:
     - after: A question stops the clock
     - {wait: 15 business days, expect: {state: rejected}}
+  Small premises need no identity document:
+    - {as: olga, do: create, with: {applicantId: ada, activity: kiosk, floorArea: 12}}
+    - {hear: eligibility.passed}
+    - {hear: risk.calculated, with: {score: 5}}
+    - {as: olga, do: recommend, expect: {state: recommended}}

@@ -13,6 +13,7 @@ use super::problem::{Code, Problem};
 use super::shares::Shares;
 use crate::config::{Limits, RateLimit};
 use crate::health::Health;
+use crate::telemetry::metric;
 
 const THROTTLED_OPENINGS: usize = 16;
 const CROWDED_OPENINGS: usize = 8;
@@ -41,6 +42,8 @@ pub struct Admission {
 
 impl Admission {
     pub fn new(limits: &Limits) -> Self {
+        // From zero, or an alert on its increase would miss the first ones.
+        metrics::counter!(metric::SHED).increment(0);
         let max_waiting = limits.queued_requests.get() as usize;
         let body_bytes = limits.buffered_bodies.max(limits.request_size).as_u64().min(u32::MAX.into());
         Self {
@@ -91,7 +94,11 @@ impl Admission {
 
     /// The saga can also be behind in a peer's queue, which shows only in how many callers wait for it.
     fn is_crowded(&self) -> bool {
-        self.max_long_polls - self.long_polls.available_permits() > CROWD
+        self.waiting_polls() > CROWD
+    }
+
+    pub fn waiting_polls(&self) -> usize {
+        self.max_long_polls - self.long_polls.available_permits()
     }
 
     /// Without a place, a request that prefers to wait is answered at once.
@@ -105,5 +112,6 @@ impl Admission {
 }
 
 fn overloaded() -> Problem {
+    metrics::counter!(metric::SHED).increment(1);
     Problem::new(Code::Overloaded, "there is more work than the service can take; nothing was done")
 }

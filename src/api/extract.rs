@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Api;
+use super::envelope::PREFER;
 use super::problem::{Code, Problem};
 use crate::case::{Actor, Command, Verb};
 use crate::engine::IdempotencyKey;
@@ -98,7 +99,7 @@ impl Caller {
 
     /// From `Prefer: wait=N`. A preference that cannot be read is ignored, as RFC 7240 asks.
     pub fn wait(&self) -> Option<Duration> {
-        let seconds = self.listed(HeaderName::from_static("prefer"))?.iter().find_map(|preference| {
+        let seconds = self.listed(PREFER)?.iter().find_map(|preference| {
             let (name, value) = preference.split(';').next()?.split_once('=')?;
             value.trim().trim_matches('"').parse::<u64>().ok().filter(|_| name.trim().eq_ignore_ascii_case("wait"))
         })?;

@@ -15,6 +15,7 @@ mod extract;
 mod fair_queue;
 mod health;
 mod jobs;
+mod metrics;
 mod openapi;
 mod ops;
 mod problem;
@@ -52,6 +53,7 @@ pub struct Api {
     admission: Admission,
     lookups: Lookups,
     contracts: contract::Contracts,
+    survey: metrics::Survey,
 }
 
 impl Api {
@@ -61,6 +63,7 @@ impl Api {
             admission: Admission::new(limits),
             lookups: Lookups::new(limits),
             contracts: Default::default(),
+            survey: Default::default(),
             engine,
             authenticator,
             health,
@@ -110,6 +113,7 @@ fn routes() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(health::report))
         .routes(routes!(health::live))
         .routes(routes!(health::ready))
+        .routes(routes!(metrics::scrape))
 }
 
 fn document() -> utoipa::openapi::OpenApi {

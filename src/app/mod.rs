@@ -20,7 +20,7 @@ use crate::definition::Definition;
 use crate::engine::Engine;
 use crate::health::{Health, Part};
 use crate::store::{Store, StoreError};
-use crate::workers;
+use crate::{peers, telemetry, workers};
 
 const BACKLOG: u32 = 4096;
 const JOB_WORKERS: usize = 2;
@@ -73,6 +73,9 @@ impl App {
     pub async fn start(settings: Settings) -> anyhow::Result<Self> {
         let Settings { config, definitions, database_url, amqp_url, listen, secret, overwrites_versions, rehearsal } =
             settings;
+        telemetry::metric::keep_up();
+        peers::choose_cryptography();
+        telemetry::export_spans()?;
         let ([doors, calls, relay], health) = (<[Stage; 3]>::default(), Arc::new(Health::default()));
         let authenticator = Arc::new(Authenticator::new(&config.auth, secret.as_ref())?);
         let broker = Broker::new(&amqp_url, &config)?;
@@ -107,6 +110,7 @@ impl App {
         doors.tasks.spawn(workers::fire_timers(engine.clone(), health.clone(), doors.stop.clone()));
         doors.tasks.spawn(broker::consume(engine.clone(), broker.clone(), health.clone(), doors.stop.clone()));
         doors.tasks.spawn(workers::clean_up(engine.clone(), doors.stop.clone()));
+        doors.tasks.spawn(workers::fold_tallies(engine.clone(), doors.stop.clone()));
         doors.tasks.spawn(workers::reconcile(engine.clone(), doors.stop.clone()));
         for _ in 0..JOB_WORKERS {
             doors.tasks.spawn(workers::run_jobs(engine.clone(), doors.stop.clone()));
@@ -128,6 +132,7 @@ impl App {
             self.relay.finish().await;
         });
         let drained = drained.await.is_ok();
+        telemetry::flush_spans().await;
         tracing::info!(drained, "stopped");
     }
 }

@@ -6,12 +6,16 @@ use std::time::Duration;
 use futures_util::stream::ReadyChunks;
 use futures_util::{FutureExt, StreamExt};
 use lapin::options::{BasicAckOptions, QueueDeclareOptions};
+use strum::IntoEnumIterator;
+use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 
 use super::delivery::unwrapped;
 use super::{Broker, Link, Supervisor, in_time};
+use crate::case::MessageStatus;
 use crate::engine::Engine;
 use crate::health::{Health, Part};
+use crate::telemetry::metric;
 
 /// Half the prefetch, so that the next group arrives while this one is stored.
 const GROUP: usize = 128;
@@ -19,6 +23,7 @@ const PREFETCH: u16 = 256;
 const PAUSE: Duration = Duration::from_millis(250);
 /// After an outage, the other instances get this long to store what the broker has handed to them.
 const SETTLING: Duration = Duration::from_secs(1);
+const MEASURE: Duration = Duration::from_secs(2);
 const RESUBSCRIBE: Duration = Duration::from_secs(10);
 
 type Group = Vec<lapin::Result<lapin::message::Delivery>>;
@@ -32,6 +37,9 @@ struct Consumer {
 }
 
 pub async fn consume(engine: Arc<Engine>, broker: Broker, health: Arc<Health>, stop: CancellationToken) {
+    // From zero, or an alert on an increase would miss the first.
+    MessageStatus::iter()
+        .for_each(|status| metrics::counter!(metric::RECEIVED, "status" => <&str>::from(status)).increment(0));
     let mut consumer =
         Consumer { engine, supervisor: Supervisor { broker, health, part: Part::Consuming, stop }, suspects: 0 };
     while let Some(link) = consumer.supervisor.link("inbox").await {
@@ -55,6 +63,8 @@ impl Consumer {
             .ready_chunks(GROUP);
         self.supervisor.health.up(Part::Consuming);
         let mut resubscribe = tokio::time::interval_at(tokio::time::Instant::now() + RESUBSCRIBE, RESUBSCRIBE);
+        let mut measure = tokio::time::interval(MEASURE);
+        measure.set_missed_tick_behavior(MissedTickBehavior::Delay);
         while !stop.is_cancelled() && is_wary == (self.suspects > 0) {
             tokio::select! {
                 biased;
@@ -62,6 +72,7 @@ impl Consumer {
                 () = engine.backlog.question() => self.look_at_queue(link, &mut groups).await?,
                 // A peer that deletes its exchange takes our binding with it.
                 _ = resubscribe.tick() => self.subscribe(link).await,
+                _ = measure.tick() => drop(self.waiting(link).await?),
                 group = groups.next() => self.store(link, group).await?,
             }
         }
@@ -98,10 +109,19 @@ impl Consumer {
                 return Ok(());
             }
             unstored = rest;
+            self.waiting(link).await?;
         }
         in_time(link.channel.basic_ack(last, BasicAckOptions { multiple: true })).await?;
         health.up(Part::Consuming);
         Ok(())
+    }
+
+    async fn waiting(&self, link: &Link) -> anyhow::Result<u32> {
+        let (inbox, passive) =
+            (self.supervisor.broker.topology.inbox(), QueueDeclareOptions { passive: true, ..Default::default() });
+        let waiting = in_time(link.channel.queue_declare(inbox, passive, Default::default())).await?.message_count();
+        metrics::gauge!(metric::INBOX_DEPTH).set(waiting);
+        Ok(waiting)
     }
 
     async fn look_at_queue(&mut self, link: &Link, groups: &mut ReadyChunks<lapin::Consumer>) -> anyhow::Result<()> {
@@ -110,10 +130,7 @@ impl Consumer {
             [Part::Consuming, Part::Database].iter().all(|part| self.supervisor.health.up_for(*part) > Some(SETTLING));
         // Twice: what the broker had handed out before its first answer arrives before its second.
         for _ in 0..2 {
-            let (inbox, passive) =
-                (self.supervisor.broker.topology.inbox(), QueueDeclareOptions { passive: true, ..Default::default() });
-            is_read = is_read
-                && in_time(link.channel.queue_declare(inbox, passive, Default::default())).await?.message_count() == 0;
+            is_read = is_read && self.waiting(link).await? == 0;
         }
         for _ in 0..usize::from(PREFETCH) / GROUP {
             if let Some(group) = groups.next().now_or_never() {

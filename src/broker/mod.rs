@@ -8,10 +8,12 @@ mod relay;
 mod topology;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Context;
 use backon::{BackoffBuilder, ExponentialBuilder};
+use itertools::Itertools;
 use lapin::tcp::OwnedTLSConfig;
 use lapin::uri::AMQPUri;
 use lapin::{Channel, Connection, ConnectionProperties, DefaultConnectionBuilder};
@@ -35,7 +37,9 @@ const RECONNECT: ExponentialBuilder = ExponentialBuilder::new()
 
 #[derive(Clone)]
 pub struct Broker {
-    uri: AMQPUri,
+    /// The nodes of one cluster.
+    nodes: Vec<AMQPUri>,
+    next_node: Arc<AtomicUsize>,
     authority: Option<String>,
     pub topology: Topology,
 }
@@ -47,24 +51,37 @@ pub struct Link {
 }
 
 impl Broker {
-    pub fn new(url: &str, config: &Config) -> anyhow::Result<Self> {
-        // The parser's own message would repeat the URL, password and all.
-        let mut uri: AMQPUri = url
-            .parse()
-            .map_err(|_| anyhow::anyhow!("AMQP_URL is not a URL like amqp://user:password@host:5672/%2f"))?;
-        uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
-        uri.query.connection_timeout.get_or_insert(PATIENCE.as_millis() as u64);
+    /// `urls` has commas between them.
+    pub fn new(urls: &str, config: &Config) -> anyhow::Result<Self> {
+        let node = |url: &str| {
+            // The parser's own message would repeat the URL, password and all.
+            let mut uri: AMQPUri = url.parse().map_err(|_| {
+                anyhow::anyhow!("AMQP_URL is not a URL like amqp://user:password@host:5672/%2f, nor several with commas between them")
+            })?;
+            uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
+            uri.query.connection_timeout.get_or_insert(PATIENCE.as_millis() as u64);
+            anyhow::Ok(uri)
+        };
+        let nodes = split_urls(urls).iter().map(|url| node(url.trim())).collect::<Result<_, _>>()?;
         let read = |path| std::fs::read_to_string(path).context("cannot read the broker's `ca_file`");
         let authority = config.broker.ca_file.as_ref().map(read).transpose()?;
-        Ok(Self { uri, authority, topology: Topology::new(config) })
+        Ok(Self {
+            nodes,
+            next_node: Arc::new(rand::random_range(0..1 << 16).into()),
+            authority,
+            topology: Topology::new(config),
+        })
     }
 
     /// A connection for each purpose: one that a broker alarm blocks sends nothing, not even acks.
     pub async fn connect(&self, purpose: &str) -> anyhow::Result<Link> {
+        // Each try takes the next node, from a random start: that spreads the connections, and passes a dead node by.
+        let mut nodes = self.nodes.iter().cycle();
+        let node = nodes.nth(self.next_node.fetch_add(1, Relaxed) % self.nodes.len()).context("AMQP_URL is empty")?;
         in_time(async {
             let properties = ConnectionProperties::default().with_connection_name(format!("casework {purpose}").into());
             let tls = OwnedTLSConfig { identity: None, cert_chain: self.authority.clone() };
-            let builder = DefaultConnectionBuilder::new()?.with_uri(self.uri.clone());
+            let builder = DefaultConnectionBuilder::new()?.with_uri(node.clone());
             let connection = builder.with_properties(properties).with_tls_config(tls).connect().await?;
             let channel = connection.create_channel().await?;
             self.topology.declare(&channel).await?;
@@ -74,7 +91,21 @@ impl Broker {
     }
 }
 
+/// A comma that no scheme follows is part of a password.
+fn split_urls(urls: &str) -> Vec<String> {
+    let starts_url = |part: &str| ["amqp://", "amqps://"].iter().any(|scheme| part.trim_start().starts_with(scheme));
+    let join =
+        |url: String, part: String| if starts_url(&part) { Err((url, part)) } else { Ok(format!("{url},{part}")) };
+    urls.split(',').map(str::to_owned).coalesce(join).collect()
+}
+
 impl Link {
+    async fn renew_confirming_channel(&mut self) -> lapin::Result<()> {
+        let old = std::mem::replace(&mut self.channel, self.connection.create_channel().await?);
+        old.close(200, "renewed".into()).await?;
+        self.channel.confirm_select(Default::default()).await
+    }
+
     async fn close(self) {
         let _ = tokio::time::timeout(Duration::from_secs(1), self.connection.close(200, "stopping".into())).await;
     }

@@ -3,19 +3,22 @@
 use std::collections::HashSet;
 
 use futures_util::future::try_join_all;
+use itertools::Itertools;
 use lapin::options::BasicPublishOptions;
-use lapin::types::ShortString;
+use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{BasicProperties, Channel, Confirmation};
 
 use super::Topology;
 use crate::calendar::Time;
 use crate::message::{CLOUD_EVENT_JSON, Outgoing};
+use crate::telemetry::{Span, SpanKind, exports_spans, metric};
 
 const PERSISTENT: u8 = 2;
 /// In milliseconds. RabbitMQ closes the channel over more than ten years.
 const LONGEST_EXPIRATION: i64 = 315_360_000_000;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Sent {
     Confirmed,
     /// Confirmed too, but no queue took it.
@@ -29,7 +32,12 @@ pub async fn publish(
     batch: &[&Outgoing],
     now: Time,
 ) -> anyhow::Result<Vec<Sent>> {
-    let publishes: Vec<_> = batch.iter().map(|message| publish_one(channel, topology, message, now)).collect();
+    let mut spans: Vec<Span> = batch.iter().map(|message| span(message)).collect();
+    let publishes: Vec<_> = batch
+        .iter()
+        .zip(&spans)
+        .map(|(message, span)| publish_one(channel, topology, message, span.traceparent(), now))
+        .collect();
     let confirmations = try_join_all(try_join_all(publishes).await?).await?;
     let acks: Vec<bool> = confirmations.iter().map(Confirmation::is_ack).collect();
     // lapin hands returned messages to confirms first in, first out, so one can land on the wrong publish.
@@ -42,13 +50,31 @@ pub async fn publish(
         (true, true) => Sent::Unroutable,
         (true, false) => Sent::Confirmed,
     };
-    Ok(batch.iter().zip(acks).map(outcome).collect())
+    let outcomes: Vec<Sent> = batch.iter().zip(acks).map(outcome).collect();
+    for (outcome, count) in outcomes.iter().map(<&str>::from).counts() {
+        metrics::counter!(metric::PUBLISHED, "outcome" => outcome).increment(count as u64);
+    }
+    spans
+        .iter_mut()
+        .zip(&outcomes)
+        .for_each(|(span, sent)| span.set("casework.publish.outcome", || <&str>::from(sent)));
+    Ok(outcomes)
+}
+
+/// Any instance may send a message, at any time: all that it knows of the trace is in the message.
+fn span(message: &Outgoing) -> Span {
+    let named = || Span::below(&message.trace(), SpanKind::Producer, || format!("publish {}", message.kind));
+    let mut span = exports_spans().then(named).unwrap_or_default();
+    span.set("messaging.system", || "rabbitmq");
+    span.set("messaging.message.id", || message.id.to_string());
+    span
 }
 
 async fn publish_one(
     channel: &Channel,
     topology: &Topology,
     message: &Outgoing,
+    traceparent: Option<String>,
     now: Time,
 ) -> anyhow::Result<lapin::PublisherConfirm> {
     let mut properties = BasicProperties::default()
@@ -58,6 +84,11 @@ async fn publish_one(
         .with_type(ShortString::try_new(&message.kind)?);
     if let Some(id) = message.echo() {
         properties = properties.with_correlation_id(ShortString::try_new(id)?);
+    }
+    if let Some(traceparent) = traceparent {
+        let mut headers = FieldTable::default();
+        headers.insert("traceparent".into(), AMQPValue::LongString(traceparent.into()));
+        properties = properties.with_headers(headers);
     }
     if let Some(expiry) = message.expires_at {
         properties = properties.with_expiration(ShortString::try_new(

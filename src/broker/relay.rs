@@ -53,15 +53,15 @@ pub async fn relay(engine: Arc<Engine>, broker: Broker, health: Arc<Health>, sto
         remove_at: Instant::now(),
         sweep_at: Instant::now(),
     };
-    while let Some(link) = relay.supervisor.link("outbox").await {
-        let result = relay.run(&link).await;
+    while let Some(mut link) = relay.supervisor.link("outbox").await {
+        let result = relay.run(&mut link).await;
         let _ = relay.record().await;
         relay.supervisor.ended(link, result).await;
     }
 }
 
 impl Relay {
-    async fn run(&mut self, link: &Link) -> anyhow::Result<()> {
+    async fn run(&mut self, link: &mut Link) -> anyhow::Result<()> {
         in_time(link.channel.confirm_select(Default::default())).await?;
         loop {
             anyhow::ensure!(link.channel.status().connected(), "the connection closed");
@@ -134,7 +134,7 @@ impl Relay {
     }
 
     /// Tells how many messages it tried.
-    async fn send(&mut self, link: &Link) -> anyhow::Result<usize> {
+    async fn send(&mut self, link: &mut Link) -> anyhow::Result<usize> {
         let batch = self.lines.ready(if self.suspects > 0 { 1 } else { BATCH });
         if batch.len() > BEHIND {
             self.supervisor.health.note_behind();
@@ -149,6 +149,7 @@ impl Relay {
             }
         };
         self.suspects = self.suspects.saturating_sub(1);
+        let was_refused = ended.is_ok() && outcomes.contains(&Sent::Refused);
         let most_tries = self.engine.config.limits.publish_tries.get();
         let fates: Vec<_> = batch
             .iter()
@@ -164,6 +165,10 @@ impl Relay {
                 Some(retry) => self.retries.push(retry),
                 None => self.sent.push((line, position)),
             }
+        }
+        if was_refused {
+            // On RabbitMQ 3.10, a channel that first reached a quorum queue while its leader was dead is refused for good.
+            in_time(link.renew_confirming_channel()).await?;
         }
         ended
     }

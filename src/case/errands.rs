@@ -154,7 +154,7 @@ impl<'a> Draft<'a> {
 
     /// An undo that is given up is still sent again, until it is answered.
     pub fn give_up(&mut self, operation: OperationId) {
-        let mut given_up = None;
+        let (mut given_up, is_reaction) = (None, self.step_of(operation).is_some_and(Step::is_reaction));
         self.edit(operation, |attempt| {
             given_up = attempt.errand.as_deref_mut().map(|errand| {
                 errand.give_up_at = None;
@@ -173,7 +173,10 @@ impl<'a> Draft<'a> {
             }
             Some((false, is_uncertain, reason)) => {
                 let failed = self.all_or_nothing(|draft| {
-                    draft.fail(operation, json!({"error": reason}), is_uncertain, Extras::default())
+                    draft.fail(operation, json!({"error": reason}), is_uncertain, Extras::default())?;
+                    // Also a reaction, which has no effect to be unsure of: its answer would be late, and no contradiction.
+                    draft.edit(operation, |attempt| attempt.unanswered |= is_reaction);
+                    Ok(())
                 });
                 failed.unwrap_or_else(|fault| {
                     self.raise(Concern::Attempt(operation), format!("a step cannot be given up: {fault}"))

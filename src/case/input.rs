@@ -20,6 +20,17 @@ pub enum Input {
     Tick(Tick),
 }
 
+impl Input {
+    pub fn trace(&self) -> &Trace {
+        match self {
+            Self::Command(Command { trace, .. })
+            | Self::CallResult(CallResult { trace, .. })
+            | Self::Tick(Tick { trace, .. }) => trace,
+            Self::Event(event, _) => &event.trace,
+        }
+    }
+}
+
 /// Time has passed: fire the timers that are due.
 #[derive(Debug, Clone)]
 pub struct Tick {

@@ -16,6 +16,31 @@ pub(super) const MAX_ASSIGNEE_BYTES: usize = 255;
 impl<'a> Draft<'a> {
     /// Takes the first outcome that holds, and then whatever the states that it enters do at once.
     pub fn take(&mut self, first: &'a Outcomes, extras: Extras) -> Result<(), Fault> {
+        self.follow(first, extras)?;
+        if self.is_stranded() {
+            self.raise(
+                Concern::Stranded,
+                format!("nothing is left that could move the case out of `{}`", self.case.state),
+            );
+        }
+        Ok(())
+    }
+
+    /// As when a `failed` or a `timeout` stays in a state that has no other way out.
+    fn is_stranded(&self) -> bool {
+        let (case_type, case) = (self.case_type, &self.case);
+        let mut froms = case_type
+            .actions
+            .values()
+            .map(|action| &action.from)
+            .chain(case_type.events.values().map(|rule| &rule.from));
+        !case.closed
+            && !case.progress.attempts.iter().any(|attempt| attempt.awaited && attempt.is_pending())
+            && !froms.any(|from| case_type.fits(from, &case.state))
+            && case.progress.timers.is_empty()
+    }
+
+    fn follow(&mut self, first: &'a Outcomes, extras: Extras) -> Result<(), Fault> {
         let mut outcomes = first;
         for hop in 0..MAX_STATES_AT_ONCE {
             let outcome = self.choose(outcomes, extras)?;
@@ -115,6 +140,7 @@ impl<'a> Draft<'a> {
     /// All that entering a state does without sending anything of its own.
     pub fn arrive(&mut self, name: &str, state: &State) -> Result<(), Fault> {
         self.abandon_awaited();
+        self.drop_concern(&Concern::Stranded);
         let progress = &mut self.case.progress;
         progress.attempts.iter_mut().for_each(|attempt| attempt.awaited = false);
         progress.timers.retain(|timer| !timer.kind.is_of_state());

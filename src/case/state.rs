@@ -113,6 +113,8 @@ pub enum Concern {
     Timer(TimerKind),
     /// A step that nothing waited for has failed.
     Step(String),
+    /// The case is open, and nothing can move it.
+    Stranded,
     /// What is stored does not add up.
     Audit,
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 pub use demo::walk_through;
 pub use examples::{examples, starter_files};
-pub use servers::{Folder, Postgres, RabbitMq, free_port};
+pub use servers::{Folder, Postgres, Process, RabbitMq, find_program, free_port, listens};
 
 use crate::app::{App, Settings};
 use crate::auth::Secret;

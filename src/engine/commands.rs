@@ -103,7 +103,7 @@ impl Engine {
                 }
                 Decision::Refuse { refusal, record } => {
                     let Some(record) = record else { return Err(refusal.into()) };
-                    let recorded = self.writer.commit(self.rows_of(*record, &case), Some(turn)).await;
+                    let recorded = self.writer.commit(self.rows_of(*record, &case), Some(turn), &command.trace).await;
                     if recorded.map_err(StoreError::before_commit)? == Committed::Won {
                         return Err(refusal.into());
                     }
@@ -178,7 +178,7 @@ impl<'a> Run<'a> {
         self.engine.check_size(&write)?;
         let changed = write.case.as_ref().map_or_else(|| visible.case.clone(), |row| row.case.clone());
         write.key = self.key.map(|key| key.row(changed.id.0, &degraded));
-        match self.engine.writer.commit(write, turn).await? {
+        match self.engine.writer.commit(write, turn, &self.command.trace).await? {
             Committed::Won => Ok(Some(Done { case: visible.changed_to(changed), replayed: false, degraded })),
             Committed::Repeat => self.replay().await,
             Committed::Lost => Ok(None),

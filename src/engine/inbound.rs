@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use indexmap::IndexMap;
-use uuid::Uuid;
 
 use super::rows::message_state;
 use super::turns::Turn;
@@ -13,6 +12,7 @@ use crate::case::{CaseId, Disposition, Event, InboxId, MessageStatus, Retry};
 use crate::expr::json::to_text;
 use crate::message::{self, Delivery, Sender, Unreadable};
 use crate::store::{Committed, MessageRow, Settlement, StoreError, Write};
+use crate::telemetry::{Span, SpanKind, metric};
 
 /// One message on its way into the inbox, or through it again.
 pub(super) struct Arrival {
@@ -31,7 +31,7 @@ impl Engine {
     /// Gives back the deliveries that could not be stored, with the reason. Those about one case keep their order.
     pub async fn receive(&self, deliveries: Vec<Arc<Delivery>>) -> Result<(), (Vec<Arc<Delivery>>, Failure)> {
         let mut by_case: IndexMap<String, Vec<Arrival>> = IndexMap::new();
-        for arrival in deliveries.into_iter().map(|delivery| self.arrival(InboxId(Uuid::now_v7()), delivery)) {
+        for arrival in deliveries.into_iter().map(|delivery| self.arrival(InboxId(self.clock.new_id()), delivery)) {
             let name = arrival
                 .event
                 .as_ref()
@@ -57,7 +57,7 @@ impl Engine {
     }
 
     pub async fn receive_one(&self, delivery: Delivery) -> Result<(InboxId, Disposition), Failure> {
-        let mut arrival = self.arrival(InboxId(Uuid::now_v7()), Arc::new(delivery));
+        let mut arrival = self.arrival(InboxId(self.clock.new_id()), Arc::new(delivery));
         self.take_in(&mut arrival).await.map(|disposition| (arrival.record, disposition))
     }
 
@@ -72,6 +72,23 @@ impl Engine {
     }
 
     pub(super) async fn take_in(&self, arrival: &mut Arrival) -> Result<Disposition, Failure> {
+        let mut span = Span::over(&mut arrival.sender.trace, SpanKind::Consumer, || "process inbox");
+        if let Ok(event) = &mut arrival.event {
+            event.trace.clone_from(&arrival.sender.trace);
+            span.set("cloudevents.event_type", || event.kind.clone());
+        }
+        let disposition = self.settle(arrival).await.inspect_err(|failure| span.fail(failure))?;
+        let status: &str = disposition.status.into();
+        span.set("casework.message.status", || status);
+        metrics::counter!(metric::RECEIVED, "status" => status).increment(1);
+        if let Some(sent) = arrival.event.as_ref().ok().and_then(|event| event.time).filter(|_| arrival.retry.is_none())
+        {
+            metrics::histogram!(metric::INBOX_LAG).record((self.clock.now() - sent).as_seconds_f64().max(0.0));
+        }
+        Ok(disposition)
+    }
+
+    async fn settle(&self, arrival: &mut Arrival) -> Result<Disposition, Failure> {
         let unused = match arrival.event.clone() {
             Err(reason) => Some(Disposition::rejected(reason)),
             Ok(event) => match self.route(arrival, event).await {
@@ -129,7 +146,7 @@ impl Engine {
                 })
             }
         }
-        let committed = self.writer.commit(write, turn).await?;
+        let committed = self.writer.commit(write, turn, &sender.trace).await?;
         if committed == Committed::Won {
             let (status, correlation_id): (&str, _) = (disposition.status.into(), &sender.trace.correlation_id);
             tracing::info!(%record, r#type = sender.kind, status, correlation_id, "message");

@@ -122,7 +122,7 @@ impl Engine {
             else {
                 return Ok(());
             };
-            if self.writer.commit(self.rows_of(*change, &case), Some(turn)).await? == Committed::Won {
+            if self.writer.commit(self.rows_of(*change, &case), Some(turn), input.trace()).await? == Committed::Won {
                 return Ok(());
             }
         }

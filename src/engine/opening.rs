@@ -1,7 +1,5 @@
 //! A case about to be opened: its number and reference, and the events that were held for them.
 
-use uuid::Uuid;
-
 use super::numbers::Number;
 use super::rows::message_state;
 use super::{Engine, Failure};
@@ -52,7 +50,7 @@ impl<'a> Opening<'a> {
         } else {
             None
         };
-        Ok(Self { engine, case_type, birth, id: CaseId(Uuid::now_v7()), drawn, seen: [0; 2], held: Vec::new() })
+        Ok(Self { engine, case_type, birth, id: CaseId(engine.clock.new_id()), drawn, seen: [0; 2], held: Vec::new() })
     }
 
     fn number(&self) -> &str {

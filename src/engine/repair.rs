@@ -69,7 +69,7 @@ impl Engine {
                 other => return other.map(drop),
             }
         }
-        self.settle_without_case(stored, Write { settlements: vec![discarded()], ..Write::default() }).await
+        self.settle_without_case(stored, Write { settlements: vec![discarded()], ..Write::default() }, trace).await
     }
 
     pub async fn expire_held(&self, stored: &StoredMessage) -> Result<(), Failure> {
@@ -88,17 +88,23 @@ impl Engine {
         self.settle_without_case(
             stored,
             Write { outbox, settlements: vec![settlement(stored, expired, None)], ..Write::default() },
+            &sender.trace,
         )
         .await
     }
 
     /// Raises the revision of the name that the message waits for: a case that is being opened with it must lose.
-    async fn settle_without_case(&self, stored: &StoredMessage, mut write: Write) -> Result<(), Failure> {
+    async fn settle_without_case(
+        &self,
+        stored: &StoredMessage,
+        mut write: Write,
+        trace: &Trace,
+    ) -> Result<(), Failure> {
         if let Some(name) = stored.waits_for.clone() {
             let seen = self.store.session().name(&stored.tenant, &name).await?.revision;
             write.names.push(NameClaim { tenant: stored.tenant.clone(), name, seen, case: None });
         }
-        if self.writer.commit(write, None).await? == Committed::Won { Ok(()) } else { Err(Failure::Conflict) }
+        if self.writer.commit(write, None, trace).await? == Committed::Won { Ok(()) } else { Err(Failure::Conflict) }
     }
 
     pub(super) fn handled(&self, action: &str, by: &Retry) -> String {

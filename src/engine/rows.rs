@@ -55,6 +55,7 @@ impl Engine {
         write.case = Some(CaseRow {
             data: has_new_data.then(|| to_text(&case.data)),
             progress: to_text(&case.progress),
+            was: (!before.is_unopened()).then(|| before.into()),
             terms: terms_of(&case).filter(is_renewed),
             adopts: documents
                 .last()

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Instant;
 
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -12,6 +13,7 @@ use super::{Handoff, Weighed, WeighedCache, weighed_cache};
 use crate::case::{Case, CaseId};
 use crate::message::Call;
 use crate::store::{CaseRow, Committed, Session, StoreError, Write};
+use crate::telemetry::{Span, SpanKind, Trace, metric};
 
 const MAX_GROUP: usize = 256;
 const MAX_GROUP_BYTES: usize = 4 << 20;
@@ -22,6 +24,8 @@ struct Pending {
     /// Held until the commit is over, even if the caller has hung up.
     turn: Option<Turn>,
     reply: oneshot::Sender<Result<Committed, StoreError>>,
+    /// Each input has its own, in its own trace, over the statement that it shares.
+    span: Span,
 }
 
 pub struct Writer(mpsc::Sender<Pending>);
@@ -33,9 +37,11 @@ impl Writer {
         Self(writes)
     }
 
-    pub async fn commit(&self, write: Write, turn: Option<Turn>) -> Result<Committed, StoreError> {
+    pub async fn commit(&self, write: Write, turn: Option<Turn>, trace: &Trace) -> Result<Committed, StoreError> {
         let (reply, answer) = oneshot::channel();
-        let sent = self.0.send(Pending { write, turn, reply }).await;
+        let mut span = Span::below(trace, SpanKind::Client, || "commit");
+        span.set("db.system.name", || "postgresql");
+        let sent = self.0.send(Pending { write, turn, reply, span }).await;
         sent.map_err(|_| StoreError::Unavailable("the service is stopping".into()))?;
         answer.await.map_err(|_| StoreError::AnswerLost("the service is stopping".into()))?
     }
@@ -49,7 +55,11 @@ async fn run(mut session: Session, mut queue: mpsc::Receiver<Pending>, aftermath
             if group.is_empty() {
                 continue;
             }
-            match session.commit(&group.iter().map(|pending| &pending.write).collect::<Vec<_>>()).await {
+            let started = Instant::now();
+            let committed = session.commit(&group.iter().map(|pending| &pending.write).collect::<Vec<_>>()).await;
+            metrics::histogram!(metric::COMMIT_TIME).record(started.elapsed());
+            metrics::histogram!(metric::GROUP_SIZE).record(group.len() as f64);
+            match committed {
                 Ok(results) => aftermath.finish(group, results.into_iter().map(Ok)),
                 // Halved until the guilty write stands alone.
                 Err(StoreError::Contended(_) | StoreError::Locked | StoreError::Refused(_)) if group.len() > 1 => {
@@ -102,8 +112,14 @@ impl Aftermath {
     }
 
     fn finish(&self, group: Vec<Pending>, results: impl IntoIterator<Item = Result<Committed, StoreError>>) {
-        let mut outgoing = Vec::new();
-        for (Pending { write, turn, reply }, result) in group.into_iter().zip(results) {
+        let (mut outgoing, size) = (Vec::new(), group.len());
+        for (Pending { write, turn, reply, mut span }, result) in group.into_iter().zip(results) {
+            span.set("casework.group.size", || size as i64);
+            write.case.iter().for_each(|row| span.set("casework.case.id", || row.case.id.to_string()));
+            match &result {
+                Ok(committed) => span.set("casework.commit.result", || format!("{committed:?}").to_lowercase()),
+                Err(error) => span.fail(error),
+            }
             if matches!(result, Ok(Committed::Won)) {
                 write.case.into_iter().for_each(|row| self.remember(row));
                 outgoing.extend(write.outbox);

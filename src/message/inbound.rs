@@ -114,7 +114,7 @@ impl Attributes {
             time: self.time("time")?,
             expires_at: self.time("expirytime")?,
             causation_id: self.text("causationid")?.or(echoed.map(|(_, message)| message.into())),
-            trace: self.trace(),
+            trace: self.trace(delivery),
             peers: peers.map(|(name, _)| name.clone()).collect(),
             data: self.take_data()?,
             source,
@@ -129,14 +129,15 @@ impl Attributes {
             kind: known("type"),
             subject: known("subject"),
             tenant: delivery.poster.as_ref().map(|poster| poster.tenant.clone()).or(known("tenant")),
-            trace: self.trace(),
+            trace: self.trace(delivery),
         };
         Unreadable { sender: Box::new(sender), reason }
     }
 
-    fn trace(&self) -> Trace {
+    /// An instrumented AMQP client puts its `traceparent` in a header.
+    fn trace(&self, delivery: &Delivery) -> Trace {
         let text = |name| self.0.get(name).and_then(Value::as_str);
-        Trace::continuing(text("correlationid"), text("traceparent"))
+        Trace::continuing(text("correlationid"), text("traceparent").or(delivery.headers["traceparent"].as_str()))
     }
 
     fn text(&self, name: &str) -> Result<Option<String>, String> {

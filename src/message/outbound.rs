@@ -76,6 +76,12 @@ impl Outgoing {
         }
     }
 
+    /// As its body has it.
+    pub fn trace(&self) -> Trace {
+        let body: Value = serde_json::from_str(&self.body).unwrap_or_default();
+        Trace::continuing(Some(&self.correlation_id), body["traceparent"].as_str())
+    }
+
     /// The AMQP `correlation_id`. A reply that echoes it names both the case and the message that it answers.
     pub fn echo(&self) -> Option<String> {
         self.case.map(|case| format!("{case}:{}", self.id))

@@ -6,11 +6,16 @@ use reqwest::{Certificate, Client, redirect};
 
 use super::CallError;
 
-/// A client with a pool of its own, that follows no redirects.
-pub fn http_client(connect_timeout: Duration, uses_tls: bool, ca_file: Option<&Path>) -> anyhow::Result<Client> {
+/// Before the first HTTP client is made, a library's too.
+pub fn choose_cryptography() {
     // Fails only if a provider is installed already.
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without a long C compilation")]
     let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// A client with a pool of its own, that follows no redirects.
+pub fn http_client(connect_timeout: Duration, uses_tls: bool, ca_file: Option<&Path>) -> anyhow::Result<Client> {
+    choose_cryptography();
     let builder = Client::builder()
         .user_agent(concat!("casework/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())

@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 pub use breaker::BreakerState;
-pub use client::{http_client, read_capped};
+pub use client::{choose_cryptography, http_client, read_capped};
 pub use peer::HttpPeer;
 pub use peer::is_final_answer;
 

@@ -15,6 +15,7 @@ use super::credentials::Credentials;
 use super::retry_budget::RetryBudget;
 use super::{BreakerState, Call, CallError, Response, http_client, read_capped};
 use crate::config::{self, Limits};
+use crate::telemetry::{Span, SpanKind, metric};
 
 const BACKOFF: ExponentialBuilder = ExponentialBuilder::new().with_min_delay(Duration::from_millis(10)).with_jitter();
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
@@ -61,6 +62,10 @@ impl HttpPeer {
         self.breaker.state(Instant::now())
     }
 
+    pub fn bulkhead_use(&self) -> f64 {
+        1.0 - self.bulkhead.available_permits() as f64 / f64::from(self.settings.max_concurrent.get())
+    }
+
     pub fn last_failure(&self) -> Option<String> {
         self.last_failure.lock().clone()
     }
@@ -79,7 +84,10 @@ impl HttpPeer {
             }
             place => place.ok(),
         };
-        let _place = place.ok_or_else(|| CallError::unsent("too many calls to it are under way"))?;
+        let _place = place.ok_or_else(|| {
+            count(call, "bulkhead_full");
+            CallError::unsent("too many calls to it are under way")
+        })?;
         self.retry_budget.earn();
         let mut pauses = BACKOFF.with_max_times(self.settings.attempts.get() as usize - 1).build();
         loop {
@@ -94,16 +102,25 @@ impl HttpPeer {
                 Some(at) => tokio::time::sleep_until(at).await,
                 None => return Err(error),
             }
+            metrics::counter!(metric::PEER_RETRIES, "peer" => call.peer.to_owned()).increment(1);
         }
     }
 
     async fn attempt(&self, call: &Call<'_>, deadline: Instant) -> Result<Response, CallError> {
         let started = Instant::now();
         let open = |wait| CallError { retry_after: Some(wait), ..CallError::unsent("its circuit breaker is open") };
-        let pass = self.breaker.admit(started).map_err(open)?;
-        let result = tokio::time::timeout_at(deadline, self.send(call)).await;
-        let result = result.unwrap_or_else(|_| Err(CallError::sent("it did not answer in time")));
-
+        let pass = self.breaker.admit(started).map_err(open).inspect_err(|_| count(call, "breaker_open"))?;
+        let mut span = Span::below(call.trace, SpanKind::Client, || format!("call {}", call.peer));
+        let (outcome, result) = match tokio::time::timeout_at(deadline, self.send(call, span.traceparent())).await {
+            Ok(result) => (if result.is_ok() { "answered" } else { "failed" }, result),
+            Err(_) => ("timeout", Err(CallError::sent("it did not answer in time"))),
+        };
+        count(call, outcome);
+        metrics::histogram!(metric::PEER_TIME, "peer" => call.peer.to_owned()).record(started.elapsed());
+        match &result {
+            Ok(response) => span.set("http.response.status_code", || i64::from(response.status)),
+            Err(error) => span.fail(error),
+        }
         let slow_call = self.settings.breaker.slow_call.map_or(self.settings.deadline.0 * 4 / 5, |limit| limit.0);
         let failure = match &result {
             Ok(_) => (started.elapsed() > slow_call).then(|| "it answered slowly".to_owned()),
@@ -117,8 +134,9 @@ impl HttpPeer {
         result
     }
 
-    async fn send(&self, call: &Call<'_>) -> Result<Response, CallError> {
-        let mut request = self.request(call);
+    async fn send(&self, call: &Call<'_>, traceparent: Option<String>) -> Result<Response, CallError> {
+        let mut request =
+            self.request(call).header("traceparent", traceparent.as_ref().unwrap_or(&call.trace.traceparent));
         let mut token = None;
         if let Some(credentials) = &self.credentials {
             request = request.bearer_auth(token.insert(credentials.token(&self.client).await?));
@@ -151,10 +169,13 @@ impl HttpPeer {
         let request = request
             .headers(self.headers.clone())
             .header("x-tenant", utf8_percent_encode(call.tenant, UNSAFE_IN_HEADERS).to_string())
-            .header("x-correlation-id", &call.trace.correlation_id)
-            .header("traceparent", &call.trace.traceparent);
+            .header("x-correlation-id", &call.trace.correlation_id);
         call.idempotency_key.iter().fold(request, |request, key| request.header("idempotency-key", key))
     }
+}
+
+fn count(call: &Call, outcome: &'static str) {
+    metrics::counter!(metric::PEER_CALLS, "peer" => call.peer.to_owned(), "outcome" => outcome).increment(1);
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

@@ -62,15 +62,16 @@ impl Session {
             .await
     }
 
-    /// Leases the cases whose earliest timer is due at `now`. Their next commit ends the lease.
-    pub async fn claim_due_cases(&mut self, now: Time, limit: usize) -> Result<Vec<CaseId>, StoreError> {
-        let sql = "update cases set wake_at = now() + $3
-                   where id = any(array(
-                       select id from cases where wake_at <= least($1, now())
-                       order by wake_at limit $2 for no key update skip locked))
-                   returning id";
-        let ids: Vec<(Uuid,)> = self.fetch(sqlx::query(sql).bind(now).bind(limit as i64).bind(LEASE)).await?;
-        Ok(column(&ids, |(id,)| CaseId(*id)))
+    /// Leases the cases whose earliest timer is due at `now`, and gives its date. Their next commit ends the lease.
+    pub async fn claim_due_cases(&mut self, now: Time, limit: usize) -> Result<Vec<(CaseId, Time)>, StoreError> {
+        let sql = "
+            with due as (
+                select id, wake_at from cases where wake_at <= least($1, now())
+                order by wake_at limit $2 for no key update skip locked
+            ), leased as (update cases set wake_at = now() + $3 where id = any(array(select id from due)))
+            select * from due";
+        let due: Vec<(Uuid, Time)> = self.fetch(sqlx::query(sql).bind(now).bind(limit as i64).bind(LEASE)).await?;
+        Ok(column(&due, |(id, at)| (CaseId(*id), *at)))
     }
 
     pub async fn name(&mut self, tenant: &str, name: &str) -> Result<Name, StoreError> {

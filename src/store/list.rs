@@ -126,6 +126,16 @@ impl Session {
     }
 
     pub async fn count(&mut self, filter: &ListFilter) -> Result<i64, StoreError> {
+        if filter.is_tallied() {
+            let mut sql = Sql::new("select coalesce(sum(cases), 0)::bigint from ");
+            filter
+                .push_states(&mut sql, &Reach::Every)
+                .push(" as wanted(type, state), lateral (select cases from case_tallies");
+            filter.push_filters(
+                sql.push(" where type = wanted.type and state = wanted.state and tenant = ").push_bind(&filter.tenant),
+            );
+            return self.count_of(sql.push(") found").build()).await;
+        }
         let mut sql = Sql::new("select count(*) from (");
         for (index, source) in filter.sources().iter().enumerate() {
             filter.push_source(sql.push(if index > 0 { " union " } else { "" }), source, "null");
@@ -136,6 +146,14 @@ impl Session {
 }
 
 impl ListFilter {
+    /// Whether it asks for nothing but what the tallies go by.
+    fn is_tallied(&self) -> bool {
+        let times = [self.due_before, self.created_after, self.created_before];
+        self.scopes.iter().all(|scope| scope.reach == Reach::Every)
+            && (self.reference.is_none() && self.terms.is_empty() && self.assignee.is_none())
+            && times.iter().all(Option::is_none)
+    }
+
     /// One that is selective if there is one; else one for each way in which the caller sees cases.
     fn sources(&self) -> Vec<Source<'_>> {
         let exact = self

@@ -12,7 +12,9 @@ mod list;
 mod outbox;
 mod outbox_ops;
 mod parts;
+mod pooler;
 mod session;
+mod tallies;
 mod upkeep;
 mod write;
 
@@ -68,7 +70,12 @@ impl Store {
         let timeout = limits.database_timeout.0;
         // The server gives up first: then it is certain that nothing was committed.
         let statement_timeout = (timeout.as_millis() * 4 / 5).max(1).to_string();
-        let options = url.parse::<PgConnectOptions>()?.application_name("casework").disable_statement_logging();
+        let options = url
+            .parse::<PgConnectOptions>()?
+            .application_name("casework")
+            // PgBouncer refuses this start-up parameter, and no server since 12 needs it.
+            .extra_float_digits(None)
+            .disable_statement_logging();
         let pool = PgPoolOptions::new()
             .max_connections(limits.database_connections.get().saturating_add(KEPT_CONNECTIONS))
             .acquire_timeout(timeout)
@@ -102,8 +109,12 @@ impl Store {
     /// On a connection of its own: a migration may take longer than any request.
     pub async fn migrate(&self) -> Result<(), StoreError> {
         let options = self.pool.connect_options();
-        let mut connection =
-            tokio::time::timeout(self.timeout, options.connect()).await.map_err(|_| StoreError::timed_out())??;
+        let connecting = async {
+            let (mut connection, mut witness) = tokio::try_join!(options.connect(), options.connect())?;
+            pooler::refuse_shared_sessions(&mut connection, &mut witness).await?;
+            Ok(witness.close().await.map(|()| connection)?)
+        };
+        let mut connection = self.in_time(connecting).await?;
         let encoding: String = sqlx::query_scalar("show server_encoding").fetch_one(&mut connection).await?;
         if encoding != "UTF8" {
             return Err(StoreError::Refused(format!("its encoding is {encoding}, and casework needs UTF8")));

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::commit::{Statement, part};
-use super::{CaseRow, LEASE, Write, column};
+use super::{CaseRow, LEASE, Tally, Write, column};
 
 pub(super) fn add_all(statement: &mut Statement, writes: &[&Write]) {
     let rows =
@@ -13,6 +13,7 @@ pub(super) fn add_all(statement: &mut Statement, writes: &[&Write]) {
     keys(statement, writes);
     messages(statement, writes);
     records(statement, writes);
+    tallies(statement, &rows);
     terms(statement, &rows);
     attachments(statement, &rows);
 }
@@ -142,6 +143,26 @@ fn records(statement: &mut Statement, writes: &[&Write]) {
             insert into outbox (line, position, id, case_id, expires_at, awaited, tenant, correlation_id, exchange, queue, type, body, due_at)
             select line, position, id, case_id, expires_at, awaited, tenant, correlation_id, exchange, queue, type, body, now() + lease
             from won_outgoing on conflict do nothing)");
+}
+
+fn tallies(statement: &mut Statement, rows: &[(i32, &CaseRow)]) {
+    let now = column(rows, |(_, row)| Tally::from(&*row.case));
+    let moved = rows.iter().zip(&now).filter(|((_, row), now)| row.was.as_ref() != Some(now));
+    let moves = moved
+        .flat_map(|(&(n, row), now)| {
+            row.was
+                .iter()
+                .map(|was| (was, -1))
+                .chain([(now, 1)])
+                .map(move |(tally, change)| (n, (&row.case, tally, change)))
+        })
+        .collect_vec();
+    part!(statement, moves = moves, |(case, tally, change)| {
+        tenant: &*case.tenant, type: &*case.type_name, state: &*tally.state, closed: tally.closed,
+        needs_attention: tally.needs_attention, change: change,
+    }, "insert_tallies as (
+        insert into case_tallies (tenant, type, state, closed, needs_attention, cases)
+        select tenant, type, state, closed, needs_attention, sum(change) from won_moves group by 1, 2, 3, 4, 5)");
 }
 
 fn terms(statement: &mut Statement, rows: &[(i32, &CaseRow)]) {

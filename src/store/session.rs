@@ -6,6 +6,7 @@ use sqlx::query::Query;
 use sqlx::{FromRow, PgPool, Postgres};
 
 use super::{StoreError, TRUSTED_IDLE_TIME};
+use crate::telemetry::metric;
 
 /// Runs statements, each its own transaction and each with a deadline. It keeps its connection
 /// between them, which spares a busy loop the round trip that the pool spends on every release.
@@ -51,7 +52,11 @@ impl Session {
         let deadline = tokio::time::Instant::now() + self.timeout;
         let connection = match self.kept.take().filter(|(_, used)| used.elapsed() < TRUSTED_IDLE_TIME) {
             Some((connection, _)) => connection,
-            None => self.pool.acquire().await.map_err(|error| StoreError::from(error).before_commit())?,
+            None => {
+                let (asked, acquired) = (Instant::now(), self.pool.acquire().await);
+                metrics::histogram!(metric::POOL_WAIT).record(asked.elapsed());
+                acquired.map_err(|error| StoreError::from(error).before_commit())?
+            }
         };
         let mut in_use = InUse(None);
         let answer = tokio::time::timeout_at(deadline, query.fetch_all(&mut **in_use.0.insert(connection))).await;

@@ -25,6 +25,8 @@ pub struct Write {
 pub struct CaseRow {
     pub case: Arc<Case>,
     pub progress: String,
+    /// What it was counted as until now. Absent for a new case.
+    pub was: Option<Tally>,
     /// Absent if unchanged.
     pub data: Option<String>,
     /// Absent if unchanged.
@@ -32,6 +34,20 @@ pub struct CaseRow {
     /// The bytes of a document that the case now has.
     pub adopts: Option<BlobId>,
     pub erases: bool,
+}
+
+/// What cases are counted by, within a tenant and a type.
+#[derive(Clone, PartialEq)]
+pub struct Tally {
+    pub state: String,
+    pub closed: bool,
+    pub needs_attention: bool,
+}
+
+impl From<&Case> for Tally {
+    fn from(case: &Case) -> Self {
+        Self { state: case.state.clone(), closed: case.closed, needs_attention: case.needs_attention() }
+    }
 }
 
 /// Wins only if the name is still without a case, and at the revision that was `seen`.

@@ -10,4 +10,4 @@ pub use calls::{MAX_CALLS, make_calls};
 pub use jobs::run_jobs;
 pub use monitor::monitor;
 pub use timers::fire_timers;
-pub use upkeep::{clean_up, reconcile};
+pub use upkeep::{clean_up, fold_tallies, reconcile};

@@ -5,6 +5,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::engine::Engine;
 use crate::health::{Health, Part};
+use crate::telemetry::metric;
 
 const EVERY: Duration = Duration::from_millis(500);
 
@@ -13,6 +14,7 @@ pub async fn monitor(engine: Arc<Engine>, health: Arc<Health>, stop: Cancellatio
     // Kept, so that a pool that is busy with reads does not pass for a database that is down.
     let mut session = engine.store.session();
     while stop.run_until_cancelled(tokio::time::sleep(EVERY)).await.is_some() {
+        metric::keep_up();
         match engine.clock.synchronize(&mut session).await {
             Ok(()) => {
                 health.up(Part::Database);

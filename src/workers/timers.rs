@@ -5,10 +5,10 @@ use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 
 use crate::calendar::Time;
-use crate::case::{Input, Tick};
+use crate::case::{CaseId, Input, Tick};
 use crate::engine::Engine;
 use crate::health::{Health, Part};
-use crate::telemetry::Trace;
+use crate::telemetry::{Span, SpanKind, Trace, metric};
 
 const BATCH: usize = 256;
 const POLL: Duration = Duration::from_millis(200);
@@ -24,18 +24,21 @@ pub async fn fire_timers(engine: Arc<Engine>, health: Arc<Health>, stop: Cancell
         }
         let due = claimed.unwrap_or_default();
         let heard_until = if due.is_empty() { Time::MIN_UTC } else { heard_until(&engine, &health).await };
-        let ticks: Vec<_> = due
-            .iter()
-            .map(|id| engine.carry_on(*id, Input::Tick(Tick { trace: Trace::fresh(), heard_until })))
-            .collect();
-        for (case, result) in due.iter().zip(join_all(ticks).await) {
-            if let Err(failure) = result {
-                tracing::warn!(%case, %failure, "timer not fired");
-            }
-        }
+        let ticks: Vec<_> = due.iter().map(|(case, date)| fire(&engine, *case, *date, heard_until)).collect();
+        join_all(ticks).await;
         if due.len() < BATCH {
             stop.run_until_cancelled(tokio::time::sleep(POLL)).await;
         }
+    }
+}
+
+async fn fire(engine: &Engine, case: CaseId, date: Time, heard_until: Time) {
+    metrics::histogram!(metric::TIMER_LATENESS).record((engine.clock.now() - date).as_seconds_f64());
+    let mut trace = Trace::fresh();
+    let mut span = Span::over(&mut trace, SpanKind::Internal, || "timer");
+    if let Err(failure) = engine.carry_on(case, Input::Tick(Tick { trace, heard_until })).await {
+        span.fail(&failure);
+        tracing::warn!(%case, %failure, "timer not fired");
     }
 }
 

@@ -11,11 +11,17 @@ use crate::jobs::verify;
 use crate::store::sweeps;
 
 const BATCH: usize = 200;
+const FOLD_EVERY: Duration = Duration::from_secs(5);
 /// Between batches, so that upkeep yields to callers.
 const BREATH: Duration = Duration::from_millis(50);
 
 pub async fn clean_up(engine: Arc<Engine>, stop: CancellationToken) {
     repeat("clean-up", engine.config.limits.clean_every.0, &stop, || clean_up_once(&engine)).await;
+}
+
+pub async fn fold_tallies(engine: Arc<Engine>, stop: CancellationToken) {
+    repeat("folding the tallies", FOLD_EVERY, &stop, || async { Ok(engine.store.session().fold_tallies().await?) })
+        .await;
 }
 
 pub async fn reconcile(engine: Arc<Engine>, stop: CancellationToken) {

@@ -1,12 +1,14 @@
 //! The one integration-test binary. Its tests share a private PostgreSQL and RabbitMQ, each with its own database and prefix.
 
 mod access;
+mod alerts;
 mod authoring;
 mod calendars;
 mod commands;
 mod console;
 mod contracts;
 mod definitions;
+mod deployment;
 mod documents;
 mod envelopes;
 mod erasure;
@@ -35,8 +37,10 @@ mod saga_rules;
 mod search;
 mod sick_database;
 mod sick_peers;
+mod simulation;
 mod support;
 mod timers;
 mod tls;
+mod traces;
 mod upkeep;
 mod work;

@@ -1,5 +1,3 @@
-use lapin::types::{AMQPValue, FieldTable};
-
 use crate::support::*;
 
 #[tokio::test]
@@ -51,10 +49,7 @@ async fn an_awaited_fact_is_sent_again_until_a_queue_takes_it_or_no_one_waits() 
 #[tokio::test]
 async fn a_refused_fact_holds_back_its_own_case_and_no_other() {
     let app = TestApp::start().await;
-    let mut full = FieldTable::default();
-    full.insert("x-max-length".into(), AMQPValue::LongInt(0));
-    full.insert("x-overflow".into(), AMQPValue::LongString("reject-publish".into()));
-    let refusing = app.bus.bind("events", "case.claim.changed", full).await;
+    let refusing = app.bus.refuse("case.claim.changed").await;
     let mut withdrawals = app.bus.subscribe("events", "case.claim.state.withdrawn").await;
     let (blocked, free, officer) = (app.claim().await, app.claim().await, app.as_officer());
     officer.act(&blocked, "raise").await.expect(200);

@@ -11,6 +11,7 @@ use anyhow::Context;
 
 pub use folder::Folder;
 pub use postgres::Postgres;
+pub use process::{Process, listens};
 pub use rabbitmq::RabbitMq;
 
 pub fn free_port() -> std::io::Result<u16> {
@@ -18,7 +19,7 @@ pub fn free_port() -> std::io::Result<u16> {
 }
 
 /// Looks on the `PATH`, then in the folders that match `usual_places`, newest version first.
-fn find_program(name: &str, usual_places: &[&str], package: &str) -> anyhow::Result<PathBuf> {
+pub fn find_program(name: &str, usual_places: &[&str], package: &str) -> anyhow::Result<PathBuf> {
     let in_place = |place: &&str| glob::glob(&format!("{place}/{name}")).ok()?.flatten().last();
     let found = which::which(name).ok().or_else(|| usual_places.iter().find_map(in_place));
     found.with_context(|| format!("cannot find `{name}`; install the package {package} with apt, Homebrew or conda"))

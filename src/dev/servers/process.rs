@@ -6,6 +6,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::Context;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use tokio::process::{Child, Command};
 
 use super::folder::private_file;
@@ -59,6 +61,11 @@ impl Process {
                 lines[lines.len().saturating_sub(15)..].join("\n")
             )
         })
+    }
+
+    /// To the server and to all that it has started in its group.
+    pub fn signal(&self, signal: Signal) -> anyhow::Result<()> {
+        Ok(killpg(Pid::from_raw(self.id().context("it does not run")?.try_into()?), signal)?)
     }
 
     pub async fn stop(&mut self) {

@@ -1,19 +1,33 @@
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use tokio::process::Command;
+
+use super::folder::private_file;
 use super::process::{Process, listens};
 use super::{Folder, find_program, free_port};
 
 const USUAL_PLACES: &[&str] = &["/usr/lib/rabbitmq/bin", "/opt/homebrew/sbin", "/usr/local/sbin"];
 const ERLANG_PLACES: &[&str] = &["/opt/homebrew/opt/erlang*/bin", "/usr/local/opt/erlang*/bin"];
+const ON_LOOPBACK: &str = "-kernel inet_dist_use_interface {127,0,0,1} -start_epmd false";
 
 pub struct RabbitMq {
     pub process: Process,
     pub port: u16,
     password: String,
-    /// Erlang's port mapper. Left to itself the broker would start one that stays behind.
-    _epmd: Process,
+    name: String,
+    /// What makes RabbitMQ's programs use this node, and not the system's.
+    environment: Vec<(&'static str, OsString)>,
+    epmd: Arc<Epmd>,
+}
+
+/// Erlang's port mapper. Left to itself the broker would start one that stays behind.
+struct Epmd {
+    port: u16,
+    _process: Process,
 }
 
 impl RabbitMq {
@@ -23,19 +37,44 @@ impl RabbitMq {
 
     /// `settings` are lines of `rabbitmq.conf`.
     pub async fn start_with(folder: &Folder, settings: &[&str]) -> anyhow::Result<Self> {
-        let (script, epmd_program) = (start_script()?, find_program("epmd", ERLANG_PLACES, "rabbitmq-server")?);
-        let (home, port, epmd_port, password) =
-            (folder.join("rabbitmq"), free_port()?, free_port()?, folder.secret("rabbitmq-password")?);
+        let (program, port) = (find_program("epmd", ERLANG_PLACES, "rabbitmq-server")?, free_port()?);
+        let mut epmd = Process::new("TERM", [program], &folder.join("epmd.log"));
+        epmd.command().args(["-address", "127.0.0.1", "-port", &port.to_string()]);
+        epmd.start(|| listens(port)).await?;
+        Self::start_node(folder, "casework", "rabbitmq", Arc::new(Epmd { port, _process: epmd }), &settings.join("\n"))
+            .await
+    }
+
+    /// Another node of this one's cluster.
+    pub async fn add_node(&self, folder: &Folder, name: &str) -> anyhow::Result<Self> {
+        let settings = format!(
+            "cluster_formation.peer_discovery_backend = classic_config
+            cluster_formation.classic_config.nodes.1 = {}@localhost
+            cluster_formation.classic_config.nodes.2 = {name}@localhost",
+            self.name
+        );
+        Self::start_node(folder, name, name, self.epmd.clone(), &settings).await
+    }
+
+    async fn start_node(
+        folder: &Folder,
+        name: &str,
+        home: &str,
+        epmd: Arc<Epmd>,
+        settings: &str,
+    ) -> anyhow::Result<Self> {
+        let (log, home) = (folder.join(&format!("{home}.log")), folder.join(home));
+        let (port, password) = (free_port()?, folder.secret("rabbitmq-password")?);
         std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&home)?;
         let own = format!("listeners.tcp.1 = 127.0.0.1:{port}\ndefault_user = casework\ndefault_pass = p{password}\n");
-        std::fs::write(home.join("rabbitmq.conf"), own + &settings.join("\n") + "\n")?;
+        std::fs::write(home.join("rabbitmq.conf"), own + settings + "\n")?;
+        let cookie = home.join(".erlang.cookie");
+        if !cookie.exists() {
+            write!(private_file(&cookie)?, "{}", folder.secret("erlang-cookie")?)?;
+        }
 
-        let mut epmd = Process::new("TERM", [epmd_program], &folder.join("epmd.log"));
-        epmd.command().args(["-address", "127.0.0.1", "-port", &epmd_port.to_string()]);
-        epmd.start(|| listens(epmd_port)).await?;
-
-        let mut process = Process::new("TERM", [script], &folder.join("rabbitmq.log"));
         let files = [
+            ("HOME", ""),
             ("RABBITMQ_CONFIG_FILE", "rabbitmq.conf"),
             ("RABBITMQ_ADVANCED_CONFIG_FILE", "advanced.config"),
             ("RABBITMQ_CONF_ENV_FILE", "env.conf"),
@@ -43,25 +82,31 @@ impl RabbitMq {
             ("RABBITMQ_MNESIA_BASE", "data"),
             ("RABBITMQ_LOG_BASE", "log"),
         ];
-        process
-            .command()
-            .current_dir(&home)
-            .env("HOME", &home)
-            .envs(files.map(|(name, file)| (name, home.join(file))))
-            .envs([
-                ("ERL_EPMD_PORT", epmd_port.to_string()),
-                ("RABBITMQ_DIST_PORT", free_port()?.to_string()),
-                ("RABBITMQ_NODENAME", "casework@localhost".into()),
-                ("RABBITMQ_LOGS", "-".into()),
-                (
-                    "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS",
-                    "-kernel inet_dist_use_interface {127,0,0,1} -start_epmd false".into(),
-                ),
-                ("ERL_EPMD_ADDRESS", "127.0.0.1".into()),
-            ]);
-        let mut rabbitmq = Self { process, port, password, _epmd: epmd };
+        let values = [
+            ("ERL_EPMD_PORT", epmd.port.to_string()),
+            ("ERL_EPMD_ADDRESS", "127.0.0.1".into()),
+            ("RABBITMQ_DIST_PORT", free_port()?.to_string()),
+            ("RABBITMQ_NODENAME", format!("{name}@localhost")),
+            ("RABBITMQ_LOGS", "-".into()),
+            ("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", ON_LOOPBACK.into()),
+            ("RABBITMQ_CTL_ERL_ARGS", ON_LOOPBACK.into()),
+        ];
+        let files = files.map(|(variable, file)| (variable, home.join(file).into()));
+        let environment: Vec<_> =
+            files.into_iter().chain(values.map(|(variable, value)| (variable, value.into()))).collect();
+        let mut process = Process::new("TERM", [script("rabbitmq-server")?], &log);
+        process.command().current_dir(&home).envs(environment.clone());
+        let mut rabbitmq = Self { process, port, password, name: name.into(), environment, epmd };
         rabbitmq.resume().await?;
         Ok(rabbitmq)
+    }
+
+    /// Runs `rabbitmqctl` on it, and gives what that printed.
+    pub async fn control(&self, arguments: &[&str]) -> anyhow::Result<String> {
+        let output =
+            Command::new(script("rabbitmqctl")?).args(arguments).envs(self.environment.clone()).output().await?;
+        anyhow::ensure!(output.status.success(), "rabbitmqctl failed: {}", String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8(output.stdout)?)
     }
 
     /// Starts it again after `process.stop()`, on the same port.
@@ -77,9 +122,9 @@ impl RabbitMq {
 }
 
 /// Debian and conda put a wrapper on the `PATH` that switches to the system's user and folders. The script is beside it.
-fn start_script() -> anyhow::Result<PathBuf> {
-    let found = find_program("rabbitmq-server", USUAL_PLACES, "rabbitmq-server")?;
+fn script(name: &str) -> anyhow::Result<PathBuf> {
+    let found = find_program(name, USUAL_PLACES, "rabbitmq-server")?;
     let target = found.canonicalize()?;
     let is_wrapper = target.file_name() == Some(OsStr::new("rabbitmq-script-wrapper"));
-    Ok(if is_wrapper { target.with_file_name("rabbitmq-server") } else { found })
+    Ok(if is_wrapper { target.with_file_name(name) } else { found })
 }

@@ -1,5 +1,3 @@
-use std::sync::LazyLock;
-
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 
@@ -29,8 +27,7 @@ pub struct Answer {
 
 impl Caller {
     pub fn new(url: &str) -> Self {
-        static TLS: LazyLock<()> = LazyLock::new(|| drop(casework::peers::http_client(PATIENCE, false, None)));
-        LazyLock::force(&TLS);
+        casework::peers::choose_cryptography();
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap();
         Self { client, url: url.into(), headers: HeaderMap::new() }
     }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use casework::broker::{Broker, Link, quorum};
 use futures_util::StreamExt;
 use lapin::options::{BasicConsumeOptions, QueueDeclareOptions};
-use lapin::types::FieldTable;
+use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Channel, Consumer};
 use serde_json::{Value, json};
 
@@ -45,6 +45,14 @@ impl Bus {
             .await
             .unwrap();
         queue
+    }
+
+    /// A queue that makes the broker refuse these facts.
+    pub async fn refuse(&self, key: &str) -> String {
+        let mut full = FieldTable::default();
+        full.insert("x-max-length".into(), AMQPValue::LongInt(0));
+        full.insert("x-overflow".into(), AMQPValue::LongString("reject-publish".into()));
+        self.bind("events", key, full).await
     }
 
     pub async fn consume(&self, queue: &str) -> Subscriber {

@@ -6,11 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 #[derive(Clone, Default)]
 pub struct Proxy {
     stalled: watch::Sender<bool>,
+    cuts: Arc<Notify>,
     /// A byte that stands for one which no client library would send.
     placeholder: Arc<Mutex<Option<(u8, u8)>>>,
     cut_after: Arc<Mutex<Option<Vec<u8>>>>,
@@ -36,6 +37,11 @@ impl Proxy {
 
     pub fn stall(&self, stalled: bool) {
         self.stalled.send_replace(stalled);
+    }
+
+    /// Ends the connections that are open, and drops what a stall has held up in them.
+    pub fn cut(&self) {
+        self.cuts.notify_waiters();
     }
 
     /// From now on, in requests, three of this byte in a row become three of the other.
@@ -64,6 +70,8 @@ impl Proxy {
             true
         });
         tokio::select! {
+            biased;
+            () = self.cuts.notified() => Ok(()),
             ended = requests => ended,
             ended = self.pump(from_server, to_client, |_| !is_doomed.load(SeqCst)) => ended,
         }

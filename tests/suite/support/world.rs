@@ -46,6 +46,7 @@ pub struct World {
     pub config: Arc<Config>,
     pub case: Case,
     pub now: Time,
+    pub are_gates_down: bool,
     pub history: Vec<Entry>,
     pub requests: Vec<Request>,
     pub released: Vec<(Event, Disposition)>,
@@ -60,6 +61,7 @@ impl World {
             config: Arc::new(config()),
             case,
             now,
+            are_gates_down: false,
             history: Vec::new(),
             requests: Vec::new(),
             released: Vec::new(),
@@ -111,7 +113,7 @@ impl World {
         decide(&self.case_type, &self.case, input, verdicts, self.now)
     }
 
-    /// Every gate passes.
+    /// Every gate passes, unless they are down.
     pub fn apply(&mut self, input: &Input) -> Result<Option<Disposition>, Refusal> {
         let mut verdicts = Verdicts::default();
         let (change, result) = loop {
@@ -120,9 +122,9 @@ impl World {
                     let body = Arc::new(
                         json!({"active": false, "limit": 1e9, "ok": true, "registered": true, "allowed": true}),
                     );
-                    requests
-                        .into_iter()
-                        .for_each(|request| verdicts.record(request, Answer::Body(body.clone()), self.now));
+                    let answer =
+                        if self.are_gates_down { Answer::Unavailable("down".into()) } else { Answer::Body(body) };
+                    requests.into_iter().for_each(|request| verdicts.record(request, answer.clone(), self.now));
                 }
                 Decision::Nothing => return Ok(None),
                 Decision::Dismiss(disposition) => return Ok(Some(disposition)),

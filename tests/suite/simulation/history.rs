@@ -1,0 +1,266 @@
+//! One history: a stormy time, in which all races all, and then a calm one, in which everything arrives.
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::Result;
+use casework::calendar::Time;
+use casework::case::*;
+use casework::config::YamlFile;
+use casework::telemetry::Trace;
+use chrono::TimeDelta;
+use rand::rngs::StdRng;
+use rand::seq::{IndexedRandom, IteratorRandom};
+use rand::{RngExt, SeedableRng};
+
+use super::model::{Model, is_reaction, lists};
+use super::peers::{Asking, Peers};
+use crate::support::{Value, World, case_type, json};
+
+const STORMY_MOVES: usize = 50;
+/// Timeouts can lead round in circles, so the calm has an end too.
+const CALM_TICKS: usize = 10;
+const CALM_DELIVERIES: usize = 100;
+
+/// A case type, with the inputs and data that its scenarios use.
+pub struct Play {
+    pub source: String,
+    file: Value,
+    unopened: World,
+    samples: HashMap<String, Vec<Value>>,
+}
+
+impl Play {
+    pub fn new(source: &str, scenarios: &Value) -> Self {
+        let mut samples: HashMap<String, Vec<Value>> = HashMap::new();
+        let moves =
+            scenarios["scenarios"].as_object().into_iter().flatten().flat_map(|(_, moves)| moves.as_array().unwrap());
+        for each in moves.filter(|each| each["with"].is_object()) {
+            let name = ["do", "hear", "answer"].iter().find_map(|key| each[key].as_str()).unwrap();
+            samples.entry(name.into()).or_default().push(each["with"].clone());
+        }
+        let (file, unopened) =
+            (YamlFile::new("", source).parse().unwrap(), World::unopened(case_type(source).unwrap()));
+        Self { source: source.into(), file, unopened, samples }
+    }
+
+    fn section(&self, name: &str) -> impl Iterator<Item = (&String, &Value)> {
+        self.file[name].as_object().into_iter().flatten()
+    }
+}
+
+#[derive(Clone)]
+enum Travelling {
+    ToPeer(Asking),
+    ToCase(Input, Option<Asking>),
+}
+
+pub struct History<'a> {
+    play: &'a Play,
+    random: StdRng,
+    world: World,
+    model: Model<'a>,
+    peers: Peers,
+    network: Vec<Travelling>,
+    is_stormy: bool,
+    pub log: Vec<String>,
+    /// States, and the statuses of attempts and messages.
+    pub seen: BTreeSet<String>,
+}
+
+impl<'a> History<'a> {
+    pub fn new(play: &'a Play, seed: u64) -> Self {
+        let (random, world, model) = (StdRng::seed_from_u64(seed), play.unopened.clone(), Model::new(&play.file));
+        let (peers, network, log, seen) = Default::default();
+        Self { play, random, world, model, peers, network, is_stormy: true, log, seen }
+    }
+
+    pub fn run(&mut self) -> Result<()> {
+        while self.world.case.is_unopened() {
+            match self.play.section("events").find(|(_, rule)| rule["create"].is_object()) {
+                Some((kind, rule)) => drop(self.event(kind, &rule["peer"], None).map(|event| self.network.push(event))),
+                None => self.act("create", &self.play.file["create"], Verb::Action("create".into()))?,
+            }
+            self.deliver()?;
+        }
+        for _ in 0..STORMY_MOVES {
+            match self.random.random_range(0..20) {
+                0..4 => self.someone_acts()?,
+                4 => self.peer_tells(),
+                5 => self.operator_retries()?,
+                6..8 => self.time_passes()?,
+                _ => self.deliver()?,
+            }
+        }
+        self.is_stormy = false;
+        for _ in 0..CALM_TICKS {
+            for _ in 0..CALM_DELIVERIES {
+                self.deliver()?;
+            }
+            if !self.network.is_empty() {
+                // A `done` that awaits the same step again never rests.
+                return Ok(());
+            }
+            self.model.rest(&self.world.case, &self.peers.effects)?;
+            let Some(due) = self.world.case.wakes_at() else { break };
+            self.tick(due, due)?;
+        }
+        Ok(())
+    }
+
+    fn chance(&mut self, chance: f64) -> bool {
+        self.is_stormy && self.random.random_bool(chance)
+    }
+
+    fn sample(&mut self, name: &str) -> Value {
+        self.play.samples.get(name).and_then(|samples| samples.choose(&mut self.random)).cloned().unwrap_or(json!({}))
+    }
+
+    fn act(&mut self, name: &str, rule: &Value, verb: Verb) -> Result<()> {
+        let role = rule["roles"].as_array().unwrap().choose(&mut self.random).unwrap().as_str().unwrap();
+        let who = format!("{role}-{}", self.random.random_range(0..3));
+        let input = World::verb(&who, verb, self.sample(name));
+        self.world.are_gates_down = self.chance(0.2);
+        self.apply(&format!("{who} does {name}"), &input, None)
+    }
+
+    /// Mostly what the state allows, and seldom what would end the story at any point.
+    fn someone_acts(&mut self) -> Result<()> {
+        let (play, is_wild) = (self.play, self.chance(0.15));
+        let actions =
+            play.section("actions").filter(|(_, rule)| is_wild || lists(&rule["from"], &self.world.case.state));
+        let actions = actions.map(|(name, rule)| (name, rule, Verb::Action(name.clone())));
+        let is_open = |name: &String| {
+            self.world.case.progress.attempts.iter().any(|each| each.step == *name && each.is_pending())
+        };
+        let tasks = play.section("steps").filter(|(name, step)| step["task"].is_object() && (is_wild || is_open(name)));
+        let tasks = tasks.map(|(name, step)| (name, &step["task"], Verb::CompleteTask(name.clone())));
+        actions.chain(tasks).choose(&mut self.random).map_or(Ok(()), |(name, rule, verb)| self.act(name, rule, verb))
+    }
+
+    fn peer_tells(&mut self) {
+        let rules = self.play.section("events").filter(|(_, rule)| rule["create"].is_null());
+        let event = rules.choose(&mut self.random).and_then(|(kind, rule)| self.event(kind, &rule["peer"], None));
+        self.network.extend(event);
+    }
+
+    fn operator_retries(&mut self) -> Result<()> {
+        let Some(attempt) = self.world.case.progress.attempts.choose(&mut self.random) else { return Ok(()) };
+        let retry = Verb::Operate(Intervention::RetryAttempt(attempt.operation), String::new());
+        self.apply(&format!("retry {}", attempt.operation), &World::verb("operator", retry, json!({})), None)
+    }
+
+    /// Up to a timer's date or well past it. The timer may not have fired by the next input, or the inbox be behind.
+    fn time_passes(&mut self) -> Result<()> {
+        let overshoot = TimeDelta::seconds(*[0, 0, 1, 90, 4000, 100_000].choose(&mut self.random).unwrap());
+        let now = self.world.case.wakes_at().unwrap_or(self.world.now) + overshoot;
+        if self.chance(0.2) {
+            self.world.now = self.world.now.max(now);
+            return Ok(());
+        }
+        let heard_until = if self.chance(0.2) { self.world.now } else { now };
+        self.tick(now, heard_until)
+    }
+
+    fn tick(&mut self, now: Time, heard_until: Time) -> Result<()> {
+        self.world.now = self.world.now.max(now);
+        self.apply("tick", &Input::Tick(Tick { trace: Trace::fresh(), heard_until }), None)
+    }
+
+    fn deliver(&mut self) -> Result<()> {
+        let Some(index) = (0..self.network.len()).choose(&mut self.random) else { return Ok(()) };
+        let message = self.network.remove(index);
+        if let Travelling::ToPeer(asking) | Travelling::ToCase(_, Some(asking)) = &message {
+            // The inbox would stop a repeat with the same id. These stand for those with a new one.
+            if self.chance(0.2) {
+                self.network.push(message.clone());
+            } else if self.chance(0.15) && self.model.outlasts_loss_of(asking) {
+                self.log.push(format!("lost: {asking:?}"));
+                return Ok(());
+            }
+        }
+        match message {
+            Travelling::ToPeer(asking) => self.answer(asking),
+            Travelling::ToCase(input, asking) => {
+                let what = match &input {
+                    Input::Event(event, _) => format!("hear {}", event.kind),
+                    Input::CallResult(result) => format!("{:?}", result.outcome),
+                    Input::Command(_) | Input::Tick(_) => String::new(),
+                };
+                self.apply(&format!("{what} about {asking:?}"), &input, asking.as_ref())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self, asking: Asking) {
+        let step = &self.play.file["steps"][&asking.step];
+        let leg = if asking.is_undo { &step["undo"] } else { step };
+        let result = |outcome| {
+            let (operation, call, tries) = (asking.operation, asking.message, asking.call.unwrap_or_default());
+            Travelling::ToCase(
+                Input::CallResult(CallResult { operation, call, tries, outcome, trace: Trace::fresh() }),
+                Some(asking.clone()),
+            )
+        };
+        let again = |may_have_arrived| {
+            result(CallOutcome::TryAgain { reason: "a fault".into(), may_have_arrived, not_before: None })
+        };
+        if asking.call.is_some() && self.chance(0.15) {
+            return self.network.push(again(false));
+        }
+        let can_refuse = leg["failed"].is_string() || asking.call.is_some();
+        let is_willing = !(can_refuse && self.chance(0.2));
+        let succeeded = self.peers.take(&asking, is_willing);
+        self.log.push(format!("the peer says {succeeded} to {asking:?}"));
+        if asking.call.is_some() {
+            let answer = match (self.chance(0.15), succeeded || leg["failed"].is_string()) {
+                (true, _) => again(true),
+                (false, true) => result(CallOutcome::Accepted(self.sample(&asking.step))),
+                (false, false) => result(CallOutcome::Refused { status: 422, body: json!({}) }),
+            };
+            self.network.push(answer);
+        }
+        let reply = leg[if succeeded { "done" } else { "failed" }].as_str();
+        let event = reply.and_then(|kind| self.event(kind, &step["peer"], Some(asking.clone())));
+        self.network.extend(event);
+    }
+
+    fn event(&mut self, kind: &str, peer: &Value, asking: Option<Asking>) -> Option<Travelling> {
+        let source = self.world.config.peers.get(peer.as_str()?)?.source(peer.as_str()?);
+        let more = json!({"source": source, "data": self.sample(kind), "causationid": asking.as_ref().map(|asking| asking.message)});
+        Some(Travelling::ToCase(self.world.event("", kind, more), asking))
+    }
+
+    fn apply(&mut self, what: &str, input: &Input, answered: Option<&Asking>) -> Result<()> {
+        let known: Vec<OperationId> =
+            self.world.case.progress.attempts.iter().map(|attempt| attempt.operation).collect();
+        let result = self.world.apply(input);
+        let (entries, requests, case) =
+            (std::mem::take(&mut self.world.history), std::mem::take(&mut self.world.requests), &self.world.case);
+        let attempts: Vec<_> = case.progress.attempts.iter().map(|attempt| (&attempt.step, attempt.status)).collect();
+        self.log.push(format!("{} {what}\n    {result:?} {} {attempts:?}", self.world.now, case.state));
+        self.seen.extend(entries.iter().filter_map(|entry| entry.to.clone()));
+        self.seen.extend(attempts.iter().map(|(_, status)| format!("{status:?}")));
+        self.seen.extend(result.ok().flatten().map(|disposition| format!("{:?}", disposition.status)));
+
+        let asking = |attempt: &Attempt, message, call| {
+            let (step, operation) = (attempt.step.clone(), attempt.operation);
+            Travelling::ToPeer(Asking { step, operation, message, is_undo: message != attempt.message, call })
+        };
+
+        let reactions = case
+            .progress
+            .attempts
+            .iter()
+            .filter(|each| !known.contains(&each.operation) && is_reaction(&self.play.file["steps"][&each.step]));
+        self.network.extend(reactions.map(|attempt| asking(attempt, attempt.message, None)));
+        self.network.extend(requests.iter().filter_map(|Request { operation, errand, .. }| {
+            Some(asking(
+                case.attempt(*operation)?,
+                errand.id,
+                matches!(errand.route, Route::Post { .. }).then_some(errand.tries),
+            ))
+        }));
+        self.model.commit(&entries, case, answered)
+    }
+}
