@@ -39,11 +39,12 @@ create table cases (
     progress        json not null,
     data            json not null
 );
-create index cases_by_state on cases (tenant, type, state, created_at, id);
+-- With `due_at`, so that a filter on it need not read the rows.
+create index cases_by_state on cases (tenant, type, state, created_at, id, due_at);
 create index cases_by_creator on cases (tenant, created_by, created_at, id);
 create index cases_by_change on cases (tenant, type, state, updated_at, created_at, id);
 create index cases_by_due_at on cases (tenant, type, state, due_at, created_at, id) where due_at is not null;
-create index cases_by_assignee on cases (tenant, assignee, created_at, id) where assignee is not null;
+create index cases_by_assignee on cases (tenant, assignee, type, state, created_at, id) where assignee is not null;
 create index cases_needing_attention on cases (tenant, created_at, id) where needs_attention;
 create index cases_open on cases (id) where not closed;
 create index cases_by_wake_at on cases (wake_at) where wake_at is not null;

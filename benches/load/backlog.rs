@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use crate::Options;
 use crate::http::Connection;
-use crate::peers::{Replier, subscribe};
+use crate::peers::{ELIGIBLE, Replier, Reply, subscribe};
 use crate::rig::Rig;
 use crate::saga::{application, expect, percentile_ms};
 
@@ -15,18 +15,16 @@ const BACKLOG: usize = 100_000;
 const LONGEST: Duration = Duration::from_secs(300);
 
 pub async fn run(rig: &mut Rig, options: &Options) -> anyhow::Result<Value> {
-    let _unread = subscribe(&rig.broker, "eligibility", &["waiting_eligibility"]).await?;
+    let _unread = subscribe(&rig.broker, "eligibility", &["case.permit.state.waiting_eligibility"]).await?;
     let (started, made) = (Instant::now(), Cell::new(0));
     let waiting = submit_while(rig, options.clients, || made.replace(made.get() + 1) < BACKLOG).await?;
     let undisturbed = BACKLOG as f64 / started.elapsed().as_secs_f64();
     let replier = Replier::connect(&rig.broker).await?;
-    let replying = async {
-        for group in waiting.chunks(1000) {
-            replier.pass(group.iter().map(|(case, _)| (*case, None))).await?;
-        }
-        Ok(())
-    };
-    rig.while_service_is_down(replying).await?;
+    rig.stop_service().await?;
+    for group in waiting.chunks(1000) {
+        replier.send(group.iter().map(|(case, _)| Reply { case: *case, cause: None, answer: ELIGIBLE })).await?;
+    }
+    rig.start_service().await?;
 
     let (started, is_drained) = (Instant::now(), Cell::new(false));
     let watching = async {

@@ -12,34 +12,18 @@ const IMPORTED: usize = 200_000;
 const COPIES: usize = 4;
 
 pub async fn run(rig: &mut Rig) -> anyhow::Result<Value> {
-    let (client, token) =
-        (casework::peers::http_client(Duration::from_secs(5), false, None)?, rig.token("clerk", "operator", None)?);
-    let base = format!("http://{}", rig.address);
-    let until_done = async |request: reqwest::RequestBuilder, token: &str| {
-        let mut answer: Value = request.bearer_auth(token).send().await?.json().await?;
-        while answer["completed"] == false {
-            let status = client.get(format!("{base}{}", answer["statusUrl"].as_str().unwrap_or_default()));
-            answer = status.bearer_auth(token).header("prefer", "wait=30").send().await?.json().await?;
-        }
-        ensure!(answer["job"]["status"] == "succeeded", "{answer}");
-        Ok(answer["job"].take())
-    };
-
     let (file, started) = (spreadsheet()?, Instant::now());
-    let import = until_done(client.post(format!("{base}/v1/ops/imports?type=building")).body(file), &token).await?;
+    let import = rig.job("/v1/ops/imports?type=building", &file).await?;
     let (import_seconds, import_mb) = (started.elapsed().as_secs_f64(), rig.peak_memory_mb());
     ensure!(import["summary"] == json!({"imported": IMPORTED}), "{import}");
 
-    rig.copy_cases(COPIES).await?;
-    rig.while_service_is_down(async { Ok(()) }).await?;
-    let (officer, started) = (rig.token("reader", "officer", None)?, Instant::now());
-    let export =
-        until_done(client.post(format!("{base}/v1/exports")).json(&json!({"type": "building"})), &officer).await?;
-    let mut download = client
-        .get(format!("{base}{}", export["resultUrl"].as_str().unwrap_or_default()))
-        .bearer_auth(&officer)
-        .send()
-        .await?;
+    rig.stop_service().await?;
+    crate::fill::copy(rig, &COPIES.to_string()).await?;
+    rig.start_service().await?;
+    let (client, started) = (casework::peers::http_client(Duration::from_secs(5), false, None)?, Instant::now());
+    let export = rig.job("/v1/exports", r#"{"type": "building"}"#).await?;
+    let url = format!("http://{}{}", rig.address, export["resultUrl"].as_str().unwrap_or_default());
+    let mut download = client.get(url).bearer_auth(rig.token("clerk", "operator,officer", None)?).send().await?;
     let mut lines = 0;
     while let Some(chunk) = download.chunk().await? {
         lines += chunk.iter().filter(|byte| **byte == b'\n').count();

@@ -7,4 +7,4 @@ states: {open: {}, approved: {final: true}}
 actions:
   approve: {from: [open], roles: [officer], gates: [no_hold], budget: 800ms, to: approved}
 gates:
-  no_hold: {peer: registry, get: /holds, pass: "!response.active", else: There is a hold}
+  no_hold: {peer: silent, get: /holds, pass: "!response.active", else: There is a hold}

@@ -28,7 +28,7 @@ impl Connection {
         self.send("GET", path, token, "Prefer: wait=30\r\n", "").await
     }
 
-    async fn send(
+    pub async fn send(
         &mut self,
         method: &str,
         path: &str,

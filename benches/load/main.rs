@@ -2,13 +2,20 @@
 
 mod backlog;
 mod bulk;
+mod drains;
+mod fill;
 mod http;
+mod large;
+mod licence;
 mod open_loop;
 mod overload;
 mod peers;
 mod rig;
 mod saga;
 mod sick_peer;
+mod sizes;
+mod strain;
+mod usage;
 
 use clap::Parser;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -16,7 +23,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 #[command(name = "scripts/bench")]
 struct Options {
     #[arg(value_enum, default_value = "saga")]
@@ -27,6 +34,18 @@ struct Options {
     /// How long to measure, after the warm-up
     #[arg(long, default_value_t = 15)]
     seconds: u64,
+    /// For `large`, the closed cases (10 million); for a drain, what waits (a million, or 100,000 timers)
+    #[arg(long)]
+    count: Option<usize>,
+    /// Instances of the service, among which the clients are spread
+    #[arg(long, default_value_t = 1)]
+    instances: usize,
+    /// Settings for PostgreSQL, such as commit_delay=2000,commit_siblings=0
+    #[arg(long, value_delimiter = ',')]
+    postgres: Vec<String>,
+    /// A folder in which the data is kept, so that `large` fills it only once
+    #[arg(long)]
+    keep: Option<std::path::PathBuf>,
     /// Added by `cargo bench`
     #[arg(long, hide = true)]
     bench: bool,
@@ -44,6 +63,22 @@ enum Scenario {
     Backlog,
     /// Importing 200,000 cases, and exporting a million
     Bulk,
+    /// The licence saga with its gates: seven inputs for a case
+    Licence,
+    /// The saga and every read, among millions of cases
+    Large,
+    /// Works off facts that wait in the outbox
+    DrainFacts,
+    /// Works off messages that wait in the inbox queue
+    DrainMessages,
+    /// Works off timers that are all due
+    DrainTimers,
+    /// The saga, minute by minute: ten beside an open transaction, then three without
+    OldTransaction,
+    /// The saga beside 10,000 waiting long polls
+    LongPolls,
+    /// An action on large data, on a long history, and among 1,000 case types; the time to be ready
+    Sizes,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -51,11 +86,19 @@ async fn main() -> anyhow::Result<()> {
     let options = Options::parse();
     // An open loop needs more connections than the usual soft limit allows.
     let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
-    let mut rig = rig::Rig::start().await?;
+    let mut rig = rig::Rig::start(&options).await?;
     let result = match options.scenario {
         Scenario::Saga => saga::run(&rig, &options).await,
         Scenario::Overload => overload::run(&rig, &options).await,
         Scenario::SickPeer => sick_peer::run(&rig, &options).await,
+        Scenario::Licence => licence::run(&rig, &options).await,
+        Scenario::Large => large::run(&mut rig, &options).await,
+        Scenario::DrainFacts => drains::facts(&mut rig, options.count.unwrap_or(1_000_000)).await,
+        Scenario::DrainMessages => drains::messages(&mut rig, options.count.unwrap_or(1_000_000)).await,
+        Scenario::DrainTimers => drains::timers(&mut rig, options.count.unwrap_or(100_000)).await,
+        Scenario::OldTransaction => strain::old_transaction(&rig, &options).await,
+        Scenario::LongPolls => strain::long_polls(&rig, &options).await,
+        Scenario::Sizes => sizes::run(&mut rig).await,
         Scenario::Bulk => bulk::run(&mut rig).await,
         Scenario::Backlog => backlog::run(&mut rig, &options).await,
     };

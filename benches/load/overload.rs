@@ -22,9 +22,7 @@ struct Outcome {
 
 pub async fn run(rig: &Rig, options: &Options) -> anyhow::Result<Value> {
     let peers = Peers::start(&rig.broker).await?;
-    let peak = saga::measure(rig, &peers, &Options { clients: 256, ..*options }).await?["cases_per_s"]
-        .as_f64()
-        .unwrap_or_default();
+    let peak = saga::speed(rig, &peers, &Options { clients: 256, ..options.clone() }).await?;
     let from = Instant::now() + WARM_UP;
     let until = from + Duration::from_secs(options.seconds);
     let tenant = async |name, share: f64| {

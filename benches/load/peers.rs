@@ -1,4 +1,4 @@
-//! The other side of the broker: the peer that judges eligibility, and a subscriber to the other facts.
+//! The other side of the broker: the peers, which say yes to everything, and a subscriber to the other facts.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,10 +15,32 @@ use tokio::task::JoinSet;
 use uuid::Uuid;
 
 #[derive(Deserialize)]
-struct Fact {
+pub struct Fact {
     id: Uuid,
+    #[serde(rename = "type")]
+    kind: String,
     subject: Uuid,
+    #[serde(default)]
     casesequence: u8,
+}
+
+/// A peer and its event.
+type Answer = (&'static str, &'static str);
+
+pub const ELIGIBLE: Answer = ("eligibility", "eligibility.passed");
+const ANSWERS: [(&str, Answer); 5] = [
+    ("case.permit.state.waiting_eligibility", ELIGIBLE),
+    ("case.licence.state.waiting_eligibility", ELIGIBLE),
+    ("case.licence.state.waiting_eligibility", ("risk", "risk.calculated")),
+    ("payment.requested", ("payments", "payment.authorized")),
+    ("registration.requested", ("ledger", "registration.completed")),
+];
+const AUDITED: [&str; 3] = ["case.permit.state.under_review", "case.permit.state.approved", "case.licence.state.*"];
+
+pub struct Reply {
+    pub case: Uuid,
+    pub cause: Option<Uuid>,
+    pub answer: Answer,
 }
 
 /// The `casesequence`s that the subscriber got of each case, without repeats, in the order of arrival.
@@ -35,43 +57,48 @@ impl Peers {
         let report = |ended: anyhow::Result<()>| eprintln!("a peer stopped: {ended:?}");
         let (mut tasks, replier) = (JoinSet::new(), Arc::new(Replier::connect(broker).await?));
         let eligibility = each_group(
-            subscribe(broker, "eligibility", &["waiting_eligibility"]).await?,
+            subscribe(broker, "eligibility", &ANSWERS.map(|(asked, _)| asked)).await?,
             "eligibility",
             move |facts| {
                 let replier = replier.clone();
-                async move { replier.pass(facts.iter().map(|fact| (fact.subject, Some(fact.id)))).await }
+                let replies = facts.into_iter().flat_map(|Fact { id, kind, subject, .. }| {
+                    let answers = ANSWERS.into_iter().filter(move |(asked, _)| *asked == kind);
+                    answers.map(move |(_, answer)| Reply { case: subject, cause: Some(id), answer })
+                });
+                let replies: Vec<Reply> = replies.collect();
+                async move { replier.send(replies.into_iter()).await }
             },
         );
         tasks.spawn(eligibility.map(report));
 
         let audit = Audit::default();
         let heard = audit.clone();
-        let subscriber =
-            each_group(subscribe(broker, "audit", &["under_review", "approved"]).await?, "audit", move |facts| {
-                let mut heard = heard.lock();
-                for fact in facts {
-                    let sequences = heard.entry(fact.subject).or_default();
-                    sequences.extend(Some(fact.casesequence).filter(|sequence| !sequences.contains(sequence)));
-                }
-                std::future::ready(Ok(()))
-            });
+        let subscriber = each_group(subscribe(broker, "audit", &AUDITED).await?, "audit", move |facts| {
+            let mut heard = heard.lock();
+            for fact in facts {
+                let sequences = heard.entry(fact.subject).or_default();
+                sequences.extend(Some(fact.casesequence).filter(|sequence| !sequences.contains(sequence)));
+            }
+            std::future::ready(Ok(()))
+        });
         tasks.spawn(subscriber.map(report));
         Ok(Self { audit, _tasks: tasks })
     }
 }
 
-pub async fn subscribe(broker: &Broker, queue: &str, states: &[&str]) -> anyhow::Result<Link> {
+pub async fn subscribe(broker: &Broker, queue: &str, keys: &[&str]) -> anyhow::Result<Link> {
     let link = broker.connect(queue).await?;
     link.channel.queue_declare(queue.into(), QueueDeclareOptions::durable(), quorum()).await?;
-    for state in states {
-        let (events, key) = (broker.topology.exchange(Exchange::Events), format!("case.permit.state.{state}"));
-        link.channel.queue_bind(queue.into(), events, key.into(), Default::default(), Default::default()).await?;
+    for key in keys {
+        let exchange =
+            broker.topology.exchange(if key.starts_with("case.") { Exchange::Events } else { Exchange::Requests });
+        link.channel.queue_bind(queue.into(), exchange, (*key).into(), Default::default(), Default::default()).await?;
     }
     link.channel.basic_qos(512, Default::default()).await?;
     Ok(link)
 }
 
-async fn each_group<Done>(link: Link, queue: &str, handle: impl Fn(Vec<Fact>) -> Done) -> anyhow::Result<()>
+pub async fn each_group<Done>(link: Link, queue: &str, handle: impl Fn(Vec<Fact>) -> Done) -> anyhow::Result<()>
 where
     Done: Future<Output = anyhow::Result<()>>,
 {
@@ -99,19 +126,19 @@ impl Replier {
         Ok(Self { link, inbound: broker.topology.inbound() })
     }
 
-    /// Finds each case eligible, in answer to the fact with this id.
-    pub async fn pass(&self, cases: impl Iterator<Item = (Uuid, Option<Uuid>)>) -> anyhow::Result<()> {
-        let body = |(case, fact)| {
-            let cause = serde_json::json!(fact);
-            format!(
-                r#"{{"specversion":"1.0","id":"reply-{case}","source":"/eligibility","type":"eligibility.passed","subject":"{case}","causationid":{cause},"data":{{"eligible":true}}}}"#
-            )
+    pub async fn send(&self, replies: impl Iterator<Item = Reply>) -> anyhow::Result<()> {
+        let message = |Reply { case, cause, answer: (peer, kind) }| {
+            let cause = serde_json::json!(cause);
+            let body = format!(
+                r#"{{"specversion":"1.0","id":"reply-{case}","source":"/{peer}","type":"{kind}","subject":"{case}","causationid":{cause},"data":{{"score":1}}}}"#
+            );
+            (kind, body)
         };
-        let bodies: Vec<String> = cases.map(body).collect();
+        let messages: Vec<_> = replies.map(message).collect();
         let properties = BasicProperties::default().with_delivery_mode(2).with_content_type(CLOUD_EVENT_JSON.into());
         let mut publishes = Vec::new();
-        for body in &bodies {
-            let (exchange, key) = (self.inbound.clone(), "eligibility.passed".into());
+        for (kind, body) in &messages {
+            let (exchange, key) = (self.inbound.clone(), (*kind).into());
             publishes.push(self.link.channel.basic_publish(
                 exchange,
                 key,

@@ -1,120 +1,153 @@
-//! The servers and the service, and what they use of the machine.
+//! The servers and the service.
 
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use casework::auth::Secret;
 use casework::broker::Broker;
 use casework::dev::{Folder, Postgres, RabbitMq, free_port};
+use serde_json::{Value, json};
+use sqlx::PgPool;
+use tokio::net::TcpListener;
 use tokio::process::{Child, Command};
 
+use crate::Options;
 use crate::http::Connection;
+use crate::usage::{family_cpu_seconds, own_cpu_seconds, peak_memory_mb};
 
 const CONFIG: &str = "
-calendars: {statutory: {zone: Europe/Amsterdam, roll: true}}
-peers: {eligibility: {}, registry: {url: 'http://127.0.0.1:PORT', deadline: 800ms}}";
+calendars: {statutory: {zone: Europe/Amsterdam, roll: true}, office: {zone: Europe/Amsterdam}}
+peers:
+  {eligibility: {}, risk: {}, payments: {}, ledger: {}, registry: {url: ANSWERING}, parties: {url: ANSWERING},
+   silent: {url: HANGING, deadline: 800ms}}";
+pub const PERMIT: &str = include_str!("../../examples/case-types/permit.yaml");
 
 pub struct Rig {
+    /// Of the first instance.
     pub address: SocketAddr,
+    pub addresses: Vec<SocketAddr>,
     pub broker: Broker,
+    pub database: PgPool,
+    pub postgres: Postgres,
+    /// From the start of the first instance until it was ready.
+    pub ready_after: Duration,
     secret: Secret,
-    command: Command,
-    service: Child,
-    postgres: Postgres,
+    instances: Vec<Child>,
     rabbitmq: RabbitMq,
-    /// The peer `registry`: its connections are never answered.
-    _hanging: tokio::net::TcpListener,
-    _folder: tempfile::TempDir,
+    folder: Folder,
+    /// Its connections are never answered.
+    _hanging: TcpListener,
+    _temporary: tempfile::TempDir,
 }
 
 impl Rig {
-    pub async fn start() -> anyhow::Result<Self> {
+    pub async fn start(options: &Options) -> anyhow::Result<Self> {
         let temporary = tempfile::tempdir()?;
-        let folder = Folder::claim(temporary.path())?;
-        let (postgres, rabbitmq) = tokio::try_join!(Postgres::start(&folder), RabbitMq::start(&folder))?;
-        let hanging = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+        let folder = Folder::claim(options.keep.as_deref().unwrap_or(temporary.path()))?;
+        let settings: Vec<&str> = options.postgres.iter().map(String::as_str).collect();
+        let (postgres, rabbitmq) =
+            tokio::try_join!(Postgres::start_with(&folder, &settings), RabbitMq::start(&folder))?;
+        let (hanging, answering) = (TcpListener::bind("127.0.0.1:0").await?, TcpListener::bind("127.0.0.1:0").await?);
+        let url = |listener: &TcpListener| listener.local_addr().map(|address| format!("'http://{address}'"));
         std::fs::write(
             folder.join("casework.yaml"),
-            CONFIG.replace("PORT", &hanging.local_addr()?.port().to_string()),
+            CONFIG.replace("HANGING", &url(&hanging)?).replace("ANSWERING", &url(&answering)?),
         )?;
-        std::fs::create_dir(folder.join("case-types"))?;
-        std::fs::write(folder.join("case-types/permit.yaml"), include_str!("../../examples/case-types/permit.yaml"))?;
-        std::fs::write(
-            folder.join("case-types/building.yaml"),
-            include_str!("../../examples/case-types/building.yaml"),
-        )?;
-        std::fs::write(folder.join("case-types/gated.yaml"), include_str!("gated.yaml"))?;
+        let passing = async || axum::Json(json!({"registered": true, "active": false}));
+        tokio::spawn(axum::serve(answering, axum::Router::new().fallback(passing)).into_future());
 
-        let (secret, address) =
-            (folder.secret(Folder::TOKEN_SECRET)?, SocketAddr::from(([127, 0, 0, 1], free_port()?)));
-        let mut command = Command::new(env!("CARGO_BIN_EXE_casework"));
-        command.arg("serve").current_dir(temporary.path()).kill_on_drop(true);
-        command.envs([("DATABASE_URL", postgres.url("postgres")), ("AMQP_URL", rabbitmq.url())]);
-        command.envs([("CASEWORK_JWT_SECRET", secret.clone()), ("CASEWORK_LISTEN", address.to_string())]);
-        command.stderr(std::fs::File::create(folder.join("casework.log"))?);
-        let service = launch(&mut command, address).await?;
-        let (broker, secret) =
-            (Broker::new(&rabbitmq.url(), &Default::default())?, Secret::new(secret, &Default::default())?);
-        Ok(Self {
-            address,
-            broker,
-            secret,
-            command,
-            service,
+        let addresses = (0..options.instances).map(|_| Ok(SocketAddr::from(([127, 0, 0, 1], free_port()?))));
+        let addresses = addresses.collect::<anyhow::Result<Vec<_>>>()?;
+        let mut rig = Self {
+            address: *addresses.first().context("it takes an instance")?,
+            addresses,
+            broker: Broker::new(&rabbitmq.url(), &Default::default())?,
+            database: PgPool::connect_lazy(&postgres.url("postgres"))?,
+            ready_after: Duration::ZERO,
+            secret: Secret::new(folder.secret(Folder::TOKEN_SECRET)?, &Default::default())?,
+            instances: Vec::new(),
             postgres,
             rabbitmq,
+            folder,
             _hanging: hanging,
-            _folder: temporary,
-        })
+            _temporary: temporary,
+        };
+        rig.write_type("permit", PERMIT)?;
+        rig.write_type("building", include_str!("../../examples/case-types/building.yaml"))?;
+        rig.write_type("licence", include_str!("../../examples/case-types/licence.yaml"))?;
+        rig.write_type("gated", include_str!("gated.yaml"))?;
+        rig.start_service().await.map(|()| rig)
     }
 
-    pub async fn while_service_is_down(
-        &mut self,
-        work: impl Future<Output = anyhow::Result<()>>,
-    ) -> anyhow::Result<()> {
-        self.service.kill().await?;
-        work.await?;
-        self.service = launch(&mut self.command, self.address).await?;
+    pub fn write_type(&self, name: &str, text: &str) -> std::io::Result<()> {
+        std::fs::create_dir_all(self.folder.join("case-types"))?;
+        std::fs::write(self.folder.join(&format!("case-types/{name}.yaml")), text)
+    }
+
+    pub async fn stop_service(&mut self) -> std::io::Result<()> {
+        for mut instance in self.instances.drain(..) {
+            instance.kill().await?;
+        }
         Ok(())
     }
 
-    /// Grows the table of cases quickly, by copies that are good for reading only.
-    pub async fn copy_cases(&self, times: usize) -> anyhow::Result<()> {
-        let sql = "insert into cases
-                   select gen_random_uuid(), created_at, updated_at, null, due_at, revision, version, type_version, closed, needs_attention,
-                          tenant, type, state, number, reference, created_by, assignee, progress, data
-                   from cases, generate_series(1, $1)";
-        sqlx::query(sql)
-            .bind(times as i32)
-            .execute(&sqlx::PgPool::connect(&self.postgres.url("postgres")).await?)
-            .await?;
+    pub async fn start_service(&mut self) -> anyhow::Result<()> {
+        self.stop_service().await?;
+        for (n, address) in self.addresses.iter().enumerate().rev() {
+            let (mut command, started) = (Command::new(env!("CARGO_BIN_EXE_casework")), Instant::now());
+            command.arg("serve").current_dir(self.folder.join(".")).kill_on_drop(true);
+            command.envs([("DATABASE_URL", self.postgres.url("postgres")), ("AMQP_URL", self.rabbitmq.url())]);
+            command
+                .env("CASEWORK_JWT_SECRET", self.folder.secret(Folder::TOKEN_SECRET)?)
+                .env("CASEWORK_LISTEN", address.to_string());
+            self.instances
+                .push(command.stderr(std::fs::File::create(self.folder.join(&format!("casework-{n}.log")))?).spawn()?);
+            let is_ready =
+                async || anyhow::Ok(Connection::open(*address).await?.get("/health/ready", "").await?.0 == 200);
+            while !is_ready().await.unwrap_or(false) {
+                ensure!(started.elapsed() < Duration::from_secs(60), "the service did not get ready");
+                tokio::time::sleep(Duration::from_millis(2)).await;
+            }
+            self.ready_after = started.elapsed();
+        }
         Ok(())
     }
 
     pub fn token(&self, subject: &str, role: &str, tenant: Option<&str>) -> anyhow::Result<String> {
-        self.secret.sign(subject, &[role], tenant, Duration::from_secs(3600))
+        self.secret.sign(subject, &role.split(',').collect::<Vec<_>>(), tenant, Duration::from_secs(3600))
+    }
+
+    /// Starts a job as an operator and officer, and gives it once it has succeeded.
+    pub async fn job(&self, path: &str, body: &str) -> anyhow::Result<Value> {
+        let (mut connection, token) =
+            (Connection::open(self.address).await?, self.token("clerk", "operator,officer", None)?);
+        let mut answer: Value = serde_json::from_slice(connection.post(path, &token, body).await?.1)?;
+        while answer["completed"] == false {
+            answer = serde_json::from_slice(
+                connection.get(answer["statusUrl"].as_str().unwrap_or_default(), &token).await?.1,
+            )?;
+        }
+        ensure!(answer["job"]["status"] == "succeeded", "{answer}");
+        Ok(answer["job"].take())
     }
 
     /// The number of permits that a filter of the list finds.
     pub async fn count(&self, filter: &str) -> anyhow::Result<u64> {
-        let mut connection = Connection::open(self.address).await?;
-        let (_, body) = connection
-            .get(&format!("/v1/cases/permit?count=true&limit=1&{filter}"), &self.token("auditor", "officer", None)?)
-            .await?;
-        serde_json::from_slice::<serde_json::Value>(body)?["total"].as_u64().context("the list has no total")
+        let (mut connection, token) = (Connection::open(self.address).await?, self.token("auditor", "officer", None)?);
+        let (_, body) = connection.get(&format!("/v1/cases/permit?count=true&limit=1&{filter}"), &token).await?;
+        serde_json::from_slice::<Value>(body)?["total"].as_u64().context("the list has no total")
     }
 
-    /// The most that the service has held so far. Like `cpu_seconds`, known only on Linux.
+    /// The most that an instance has held so far.
     pub fn peak_memory_mb(&self) -> Option<u64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.service.id()?)).ok()?;
-        Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<u64>().ok()? / 1024)
+        self.instances.iter().filter_map(|instance| peak_memory_mb(instance.id()?)).max()
     }
 
     pub fn cpu_seconds(&self) -> [(&'static str, f64); 4] {
         let family = |pid: Option<u32>| pid.map_or(0.0, family_cpu_seconds);
         [
-            ("service", family(self.service.id())),
+            ("service", self.instances.iter().map(|instance| family(instance.id())).sum()),
             ("postgres", family(self.postgres.process.id())),
             ("rabbitmq", family(self.rabbitmq.process.id())),
             ("load", own_cpu_seconds(std::process::id()).unwrap_or_default()),
@@ -122,31 +155,7 @@ impl Rig {
     }
 
     pub async fn stop(mut self) {
-        let _ = self.service.kill().await;
+        let _ = self.stop_service().await;
         tokio::join!(self.postgres.process.stop(), self.rabbitmq.process.stop());
     }
-}
-
-async fn launch(command: &mut Command, address: SocketAddr) -> anyhow::Result<Child> {
-    let service = command.spawn()?;
-    let is_ready = async || anyhow::Ok(Connection::open(address).await?.get("/health/ready", "").await?.0 == 200);
-    let ready = async {
-        while !is_ready().await.unwrap_or(false) {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(30), ready).await.context("the service did not get ready")?;
-    Ok(service)
-}
-
-fn own_cpu_seconds(pid: u32) -> Option<f64> {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    let ticks = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
-    Some(ticks.filter_map(|ticks| ticks.parse::<f64>().ok()).sum::<f64>() / 100.0)
-}
-
-fn family_cpu_seconds(pid: u32) -> f64 {
-    let children = std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default();
-    let children = children.split_whitespace().filter_map(|child| child.parse().ok());
-    own_cpu_seconds(pid).unwrap_or_default() + children.map(family_cpu_seconds).sum::<f64>()
 }

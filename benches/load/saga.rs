@@ -44,8 +44,13 @@ pub async fn run(rig: &Rig, options: &Options) -> anyhow::Result<Value> {
     measure(rig, &Peers::start(&rig.broker).await?, options).await
 }
 
+pub async fn speed(rig: &Rig, peers: &Peers, options: &Options) -> anyhow::Result<f64> {
+    Ok(measure(rig, peers, options).await?["cases_per_s"].as_f64().unwrap_or_default())
+}
+
 pub async fn measure(rig: &Rig, peers: &Peers, options: &Options) -> anyhow::Result<Value> {
-    let stored_before = rig.count("").await?;
+    let stored = async || anyhow::Ok([rig.count("").await?, rig.count("state=approved").await?]);
+    let stored_before = stored().await?;
     let from = Instant::now() + WARM_UP;
     let until = from + Duration::from_secs(options.seconds);
     let mut clients = Vec::new();
@@ -54,7 +59,11 @@ pub async fn measure(rig: &Rig, peers: &Peers, options: &Options) -> anyhow::Res
             rig.token(&format!("applicant-{index}"), "applicant", None)?,
             rig.token(&format!("officer-{index}"), "officer", None)?,
         );
-        clients.push(tokio::spawn(client(Connection::open(rig.address).await?, tokens, until)));
+        clients.push(tokio::spawn(client(
+            Connection::open(rig.addresses[index % rig.addresses.len()]).await?,
+            tokens,
+            until,
+        )));
     }
     tokio::time::sleep_until(from.into()).await;
     let cpu_before = rig.cpu_seconds();
@@ -63,9 +72,8 @@ pub async fn measure(rig: &Rig, peers: &Peers, options: &Options) -> anyhow::Res
     let samples = try_join_all(clients).await?.into_iter().collect::<anyhow::Result<Vec<_>>>()?;
     let samples: Vec<Sample> = samples.into_iter().flatten().collect();
     verify_facts(samples.iter().map(|sample| sample.case), &peers.audit).await?;
-    let stored = [rig.count("").await?, rig.count("state=approved").await?];
     ensure!(
-        stored == [stored_before + samples.len() as u64; 2],
+        stored().await? == stored_before.map(|before| before + samples.len() as u64),
         "{} cases were approved, but the lists disagree",
         samples.len()
     );

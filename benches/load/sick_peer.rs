@@ -14,8 +14,7 @@ const ACTIONS_PER_SECOND: f64 = 50.0;
 /// The healthy runs come before and after, because a growing database slows every later run a little.
 pub async fn run(rig: &Rig, options: &Options) -> anyhow::Result<Value> {
     let peers = Peers::start(&rig.broker).await?;
-    let speed =
-        async || anyhow::Ok(saga::measure(rig, &peers, options).await?["cases_per_s"].as_f64().unwrap_or_default());
+    let speed = || saga::speed(rig, &peers, options);
     let before = speed().await?;
     let token: Arc<str> = rig.token("officer", "officer", None)?.into();
     let until = Instant::now() + WARM_UP + Duration::from_secs(options.seconds);

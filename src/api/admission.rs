@@ -8,6 +8,7 @@ use quick_cache::unsync::Cache;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
+use super::crowd::Crowd;
 use super::fair_queue::{FairQueue, Priority, Slot};
 use super::problem::{Code, Problem};
 use super::shares::Shares;
@@ -15,8 +16,7 @@ use crate::config::{Limits, RateLimit};
 use crate::health::Health;
 use crate::telemetry::metric;
 
-const THROTTLED_OPENINGS: usize = 16;
-const CROWDED_OPENINGS: usize = 8;
+const THROTTLED_OPENINGS: usize = 10;
 const CROWD: usize = 512;
 const RATE_LIMITED_TENANTS: usize = 10_000;
 
@@ -26,8 +26,7 @@ pub struct Admission {
     bulk: Arc<FairQueue>,
     /// The few slots for new cases while the saga is behind, so that those under way get finished.
     throttled: Arc<FairQueue>,
-    /// Fewer still, while callers who wait for the saga pile up.
-    crowded: Arc<FairQueue>,
+    crowd: Mutex<Crowd>,
     /// Of the openings. A modest tenant is not why the saga is behind, and is not throttled.
     shares: Mutex<Shares>,
     queue_time: Duration,
@@ -50,7 +49,7 @@ impl Admission {
             requests: FairQueue::new(limits.concurrent_requests.get() as usize, max_waiting),
             bulk: FairQueue::new(limits.database_connections.get().div_ceil(2) as usize, max_waiting),
             throttled: FairQueue::new(THROTTLED_OPENINGS, max_waiting),
-            crowded: FairQueue::new(CROWDED_OPENINGS, max_waiting),
+            crowd: Mutex::new(Crowd::new(Instant::now())),
             shares: Mutex::new(Shares::new(Instant::now())),
             queue_time: limits.queue_time.0,
             long_polls: Semaphore::new(limits.long_polls as usize),
@@ -83,8 +82,9 @@ impl Admission {
         let slot = self.requests.enter(tenant, priority, deadline).await.ok_or_else(overloaded)?;
         let narrower = match priority {
             Priority::Bulk => &self.bulk,
-            Priority::Opening if may_be_throttled && self.is_crowded() => &self.crowded,
-            Priority::Opening if may_be_throttled && health.is_behind() => &self.throttled,
+            Priority::Opening if may_be_throttled && (health.is_behind() || self.crowd.lock().size(now) > CROWD) => {
+                &self.throttled
+            }
             Priority::Ongoing | Priority::Opening => return Ok(slot),
         };
         // A flooding tenant that held one slot while it waited for another would keep it from everyone else.
@@ -92,18 +92,13 @@ impl Admission {
         narrower.enter(tenant, priority, deadline).await.ok_or_else(overloaded)
     }
 
-    /// The saga can also be behind in a peer's queue, which shows only in how many callers wait for it.
-    fn is_crowded(&self) -> bool {
-        self.waiting_polls() > CROWD
-    }
-
     pub fn waiting_polls(&self) -> usize {
         self.max_long_polls - self.long_polls.available_permits()
     }
 
     /// Without a place, a request that prefers to wait is answered at once.
-    pub fn long_poll(&self) -> Option<SemaphorePermit<'_>> {
-        self.long_polls.try_acquire().ok()
+    pub fn long_poll(&self) -> Option<(SemaphorePermit<'_>, Arc<()>)> {
+        Some((self.long_polls.try_acquire().ok()?, self.crowd.lock().join(Instant::now())))
     }
 
     pub fn reserve_body(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Problem> {

@@ -68,7 +68,7 @@ pub async fn read(
 pub async fn status(api: State, caller: Caller, Path(locator): Path<Locator>) -> Result<Response, Problem> {
     let (engine, actor) = (&api.engine, &caller.actor);
     let admitted = api.admit(&caller, Priority::Ongoing).await?;
-    let case = match caller.wait().zip(api.admission.long_poll()) {
+    let case = match caller.wait().and_then(|wait| Some((wait, api.admission.long_poll()?))) {
         Some((wait, _place)) => {
             let id = engine.locate(actor, &locator).await?;
             drop(admitted);

@@ -41,7 +41,7 @@ impl FromRequestParts<Arc<Api>> for Caller {
             authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
         let token = token
             .ok_or_else(|| Problem::new(Code::Unauthenticated, "send a token as `Authorization: Bearer TOKEN`"))?;
-        let actor = Arc::new(api.authenticator.actor(token).await?);
+        let actor = api.authenticator.actor(token).await?;
         api.admission.check_rate(&actor.tenant)?;
         // Known to be away: waiting for it again would only fill every slot.
         if !api.health.started_within(api.engine.config.limits.database_timeout.0).await

@@ -75,7 +75,7 @@ pub async fn report(api: State) -> (StatusCode, Json<HealthReport>) {
         Some(_) => Condition::unless(database.clone(), Level::Down),
         None => Condition::unless(impaired, level),
     };
-    let case_types = api.engine.catalog.versions(None).concat();
+    let case_types = api.engine.catalog.every_version(None);
     let first_down = |mut needed: Box<dyn Iterator<Item = &String> + '_>, what: &str| {
         let down = needed.find(|peer| peers.get(*peer).is_some_and(|peer| peer.status == Level::Down));
         api.health.shedding().or_else(|| down.map(|peer| format!("{what} that ask `{peer}` get no answer")))

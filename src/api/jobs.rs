@@ -44,7 +44,7 @@ fn answer(api: &Api, job: &Job, submitted: Option<bool>) -> Response {
 }
 
 async fn status(api: &Api, caller: &Caller, id: Uuid) -> Result<Job, Failure> {
-    let waiting = caller.wait().zip(api.admission.long_poll());
+    let waiting = caller.wait().and_then(|wait| Some((wait, api.admission.long_poll()?)));
     jobs::status(&api.engine, id, &caller.actor, waiting.as_ref().map(|(wait, _)| *wait).unwrap_or_default()).await
 }
 

@@ -8,6 +8,7 @@ mod cases;
 mod commands;
 mod contract;
 mod cors;
+mod crowd;
 mod documents;
 mod envelope;
 mod events;

@@ -4,9 +4,13 @@ mod claims;
 mod oidc;
 mod secret;
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use anyhow::Context;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Algorithm, Validation};
+use quick_cache::sync::Cache;
 
 pub use secret::Secret;
 
@@ -16,6 +20,9 @@ use oidc::Issuer;
 
 /// For an issuer whose clock is a little off.
 const LEEWAY_SECONDS: u64 = 5;
+/// Short, so that a key that the issuer withdraws stops counting.
+const TRUSTED_SECONDS: u64 = 2;
+const REMEMBERED_TOKENS: usize = 2048;
 
 #[derive(Debug, thiserror::Error)]
 pub enum AuthError {
@@ -30,6 +37,8 @@ pub struct Authenticator {
     settings: Auth,
     secret: Option<secret::Verifier>,
     issuer: Option<Issuer>,
+    /// By token, with the seconds in which it need not be checked again.
+    verified: Cache<String, (Arc<Actor>, Range<u64>)>,
 }
 
 impl Authenticator {
@@ -42,10 +51,22 @@ impl Authenticator {
             settings: settings.clone(),
             secret: secret.map(Secret::verifier).transpose()?,
             issuer: Issuer::new(settings)?,
+            verified: Cache::new(REMEMBERED_TOKENS),
         })
     }
 
-    pub async fn actor(&self, token: &str) -> Result<Actor, AuthError> {
+    pub async fn actor(&self, token: &str) -> Result<Arc<Actor>, AuthError> {
+        let now = jsonwebtoken::get_current_timestamp();
+        if let Some((actor, _)) = self.verified.get(token).filter(|(_, trusted)| trusted.contains(&now)) {
+            return Ok(actor);
+        }
+        let actor = Arc::new(Box::pin(self.verify(token)).await?);
+        let until = actor.claims["exp"].as_u64().unwrap_or(now).min(now + TRUSTED_SECONDS);
+        self.verified.insert(token.into(), (actor.clone(), now..until));
+        Ok(actor)
+    }
+
+    async fn verify(&self, token: &str) -> Result<Actor, AuthError> {
         let claims = match (&self.secret, &self.issuer) {
             (Some(secret), None) => secret.claims(token)?,
             (Some(secret), Some(_)) if jsonwebtoken::decode_header(token)?.alg == Algorithm::HS256 => {

@@ -15,7 +15,7 @@ use super::{Broker, Link, PATIENCE, Supervisor, in_time};
 use crate::engine::{Engine, Failure};
 use crate::health::{Health, Part};
 use crate::message::Outgoing;
-use crate::store::{Fate, Retry, Session};
+use crate::store::{Fate, Frontier, Retry, Session};
 
 const BATCH: usize = 1000;
 /// With more than this ready at once, new cases are slowed down.
@@ -31,6 +31,7 @@ struct Relay {
     engine: Arc<Engine>,
     supervisor: Supervisor,
     session: Session,
+    frontier: Frontier,
     lines: Lines,
     sent: Vec<(Uuid, i64)>,
     retries: Vec<Retry>,
@@ -46,6 +47,7 @@ pub async fn relay(engine: Arc<Engine>, broker: Broker, health: Arc<Health>, sto
         supervisor: Supervisor { broker, health, part: Part::Publishing, stop },
         session: engine.store.session(),
         engine,
+        frontier: Frontier::default(),
         lines: Lines::default(),
         sent: Vec::new(),
         retries: Vec::new(),
@@ -97,7 +99,8 @@ impl Relay {
             self.record().await?;
         }
         if self.lines.bytes() < MAX_BYTES && now >= self.sweep_at && !is_stopping {
-            let claimed = self.session.claim_outbox(BATCH, MAX_BYTES).await?;
+            let (time, session) = (self.engine.clock.now(), &mut self.session);
+            let claimed = self.frontier.advance(time, 1, |since| session.claim_outbox(since, BATCH, MAX_BYTES)).await?;
             self.sweep_at = if claimed.is_empty() { now + SWEEP_EVERY } else { now };
             let wanted = self.without_needless(claimed).await?;
             self.lines.accept(wanted);

@@ -21,7 +21,7 @@ pub const TOKEN_COOKIE: &str = "casework-token";
 
 pub struct Session {
     pub console: Arc<Console>,
-    pub actor: Actor,
+    pub actor: Arc<Actor>,
     token: String,
 }
 

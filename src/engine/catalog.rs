@@ -25,10 +25,13 @@ pub struct Catalog {
     refreshed: Mutex<Option<Instant>>,
 }
 
+/// Of one type, oldest first.
+pub type Versions = Arc<Vec<Arc<CaseType>>>;
+
 #[derive(Default)]
 struct Known {
     count: usize,
-    versions: BTreeMap<String, BTreeMap<i32, Arc<CaseType>>>,
+    versions: BTreeMap<String, Versions>,
     /// Stored by an instance with a newer casework or configuration; with the reason.
     unreadable: Vec<(String, i32, String)>,
     /// By event type, newest first.
@@ -46,10 +49,9 @@ impl Known {
             });
             match read {
                 Ok(mut case_type) => {
-                    let versions = known.versions.entry(name).or_default();
-                    case_type.access =
-                        versions.values().next_back().map_or(case_type.access, |newest| newest.access.clone());
-                    let case_type = versions.entry(version).or_insert(Arc::new(case_type));
+                    let versions = Arc::make_mut(known.versions.entry(name).or_default());
+                    case_type.access = versions.last().map_or(case_type.access, |newest| newest.access.clone());
+                    let case_type = versions.insert_mut(0, Arc::new(case_type));
                     case_type
                         .heard_event_types()
                         .unique()
@@ -111,27 +113,30 @@ impl Catalog {
     }
 
     pub fn version(&self, name: &str, version: i32) -> Option<Arc<CaseType>> {
-        self.known.read().versions.get(name)?.get(&version).cloned()
+        self.known.read().versions.get(name)?.iter().rfind(|each| each.version == version).cloned()
     }
 
     pub fn newest(&self, name: &str) -> Option<Arc<CaseType>> {
-        self.known.read().versions.get(name)?.values().next_back().cloned()
+        self.known.read().versions.get(name)?.last().cloned()
     }
 
     pub fn newest_of_each(&self) -> Vec<Arc<CaseType>> {
-        self.known.read().versions.values().filter_map(|versions| versions.values().next_back()).cloned().collect()
+        self.known.read().versions.values().filter_map(|versions| versions.last()).cloned().collect()
     }
 
-    /// Oldest first.
-    pub fn versions_of(&self, name: &str) -> Vec<Arc<CaseType>> {
-        self.known.read().versions.get(name).into_iter().flat_map(BTreeMap::values).cloned().collect()
+    pub fn versions_of(&self, name: &str) -> Versions {
+        self.known.read().versions.get(name).cloned().unwrap_or_default()
     }
 
-    /// The versions of one type or of each, oldest first.
-    pub fn versions(&self, name: Option<&str>) -> Vec<Vec<Arc<CaseType>>> {
-        let known = self.known.read();
-        let types = known.versions.iter().filter(|(stored, _)| name.is_none_or(|name| name == *stored));
-        types.map(|(_, versions)| versions.values().cloned().collect()).collect()
+    /// Of one type, or of each.
+    pub fn versions(&self, name: Option<&str>) -> Vec<Versions> {
+        let types = &self.known.read().versions;
+        name.map_or_else(|| types.values().cloned().collect(), |name| types.get(name).cloned().into_iter().collect())
+    }
+
+    /// The same in one list.
+    pub fn every_version(&self, name: Option<&str>) -> Vec<Arc<CaseType>> {
+        self.versions(name).iter().flat_map(|versions| versions.iter().cloned()).collect()
     }
 
     /// The version that this case runs under.

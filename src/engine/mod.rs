@@ -26,7 +26,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 pub use cache::{Weighed, WeighedCache, weighed_cache};
-pub use catalog::Catalog;
+pub use catalog::{Catalog, Versions};
 pub use commands::Done;
 pub use failure::Failure;
 pub use handoff::Handoff;

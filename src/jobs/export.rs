@@ -95,7 +95,7 @@ impl Export {
 
     /// The declared data fields that the caller can see in some case.
     fn fields(&self, engine: &Engine, actor: &Actor) -> Vec<String> {
-        let versions = engine.catalog.versions(self.type_name.as_deref()).concat();
+        let versions = engine.catalog.every_version(self.type_name.as_deref());
         let shown =
             versions.iter().flat_map(|version| {
                 let sight = reaches(&version.access, actor).next().map(|(sight, _)| sight);

@@ -92,7 +92,9 @@ impl Peers {
     }
 
     pub async fn call(&self, call: &Call<'_>) -> Result<Response, CallError> {
-        self.0.get(call.peer).ok_or_else(|| CallError::unsent("it has no `url` in the configuration"))?.call(call).await
+        let peer = self.0.get(call.peer).ok_or_else(|| CallError::unsent("it has no `url` in the configuration"))?;
+        // Boxed, so that the commands that ask no one stay small.
+        Box::pin(peer.call(call)).await
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&String, &HttpPeer)> {

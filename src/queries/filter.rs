@@ -142,7 +142,7 @@ impl ListQuery {
             caller: actor.id.clone(),
             scopes,
             reference: self.reference.clone(),
-            terms: self.terms(&types.concat())?,
+            terms: self.terms(&engine.catalog.every_version(type_name))?,
             closed: self.closed,
             assignee,
             needs_attention: self.needs_attention,

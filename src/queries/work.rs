@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Limit, ListQuery, Page, Paging, Sort, list, page_of};
 use crate::case::{Actor, Command, Refusal, Term, Verb, claimable};
-use crate::definition::FromStates;
+use crate::definition::{CaseType, FromStates};
 use crate::engine::{Done, Engine, Failure, IdempotencyKey};
 use crate::store::{Position, TermFilter};
 use crate::view::Visible;
@@ -22,8 +22,21 @@ pub async fn with_tasks(
         ..ListQuery::default()
     };
     let mut filter = query.filter(engine, actor, None)?;
+    for scope in &mut filter.scopes {
+        let versions = engine.catalog.versions_of(&scope.type_name);
+        scope.states.retain(|state| versions.iter().any(|version| may_have_task(version, state, actor)));
+    }
     filter.terms.push(TermFilter::AnyOf(actor.roles.iter().map(|role| Term::task(role)).collect()));
     list(engine, actor, &filter, &query).await
+}
+
+/// A task that was started, and not awaited, stays open in any state.
+fn may_have_task(case_type: &CaseType, state: &str, actor: &Actor) -> bool {
+    let started = case_type.outcomes().flat_map(|outcomes| &outcomes.0).flat_map(|outcome| &outcome.start);
+    let mut steps = case_type.states.get(state).into_iter().flat_map(|state| &state.awaits).chain(started);
+    steps.any(|step| {
+        case_type.steps.get(step).and_then(|step| step.task.as_ref()).is_some_and(|task| actor.has_any(&task.roles))
+    })
 }
 
 /// Claims the most urgent case that no one holds and the caller can act on. `command` is a `Verb::ClaimFor`.

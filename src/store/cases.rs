@@ -63,14 +63,20 @@ impl Session {
     }
 
     /// Leases the cases whose earliest timer is due at `now`, and gives its date. Their next commit ends the lease.
-    pub async fn claim_due_cases(&mut self, now: Time, limit: usize) -> Result<Vec<(CaseId, Time)>, StoreError> {
+    pub async fn claim_due_cases(
+        &mut self,
+        since: Option<Time>,
+        now: Time,
+        limit: usize,
+    ) -> Result<Vec<(CaseId, Time)>, StoreError> {
         let sql = "
             with due as (
-                select id, wake_at from cases where wake_at <= least($1, now())
+                select id, wake_at from cases where wake_at between coalesce($4, '-infinity') and least($1, now())
                 order by wake_at limit $2 for no key update skip locked
             ), leased as (update cases set wake_at = now() + $3 where id = any(array(select id from due)))
             select * from due";
-        let due: Vec<(Uuid, Time)> = self.fetch(sqlx::query(sql).bind(now).bind(limit as i64).bind(LEASE)).await?;
+        let due: Vec<(Uuid, Time)> =
+            self.fetch(sqlx::query(sql).bind(now).bind(limit as i64).bind(LEASE).bind(since)).await?;
         Ok(column(&due, |(id, at)| (CaseId(*id), *at)))
     }
 

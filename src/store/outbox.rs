@@ -7,6 +7,7 @@ use sqlx::{FromRow, Row};
 use uuid::Uuid;
 
 use super::{LEASE, Session, StoreError, column};
+use crate::calendar::Time;
 use crate::case::{CaseId, MessageId};
 use crate::message::Outgoing;
 
@@ -50,11 +51,16 @@ pub enum Fate {
 impl Session {
     /// Leases messages that no instance holds. One whose line waits for a later try is put off until then, or
     /// for a minute at most: a parked head may be released while this statement runs.
-    pub async fn claim_outbox(&mut self, limit: usize, bytes: usize) -> Result<Vec<Outgoing>, StoreError> {
+    pub async fn claim_outbox(
+        &mut self,
+        since: Option<Time>,
+        limit: usize,
+        bytes: usize,
+    ) -> Result<Vec<Outgoing>, StoreError> {
         let sql = "
             with due as (
                 select ctid as address, octet_length(body) as bytes from outbox
-                where due_at <= now() order by due_at limit $1 for update skip locked
+                where due_at between coalesce($4, '-infinity') and now() order by due_at limit $1 for update skip locked
             ), counted as (
                 select address, sum(bytes) over (rows unbounded preceding) - bytes as bytes_before from due
             )
@@ -63,7 +69,7 @@ impl Session {
                 now() + interval '1 minute', (select due_at from outbox where line = o.line order by position limit 1)))
             where ctid = any(array(select address from counted where bytes_before < $2))
             returning *";
-        self.fetch(sqlx::query(sql).bind(limit as i64).bind(bytes as i64).bind(LEASE)).await
+        self.fetch(sqlx::query(sql).bind(limit as i64).bind(bytes as i64).bind(LEASE).bind(since)).await
     }
 
     /// The position of the first unsent message of each line; none if all were sent.

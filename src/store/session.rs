@@ -1,5 +1,6 @@
 use std::time::{Duration, Instant};
 
+use futures_util::future::BoxFuture;
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgArguments, PgRow};
 use sqlx::query::Query;
@@ -48,7 +49,15 @@ impl Session {
     }
 
     /// Returns only after the commit: the rows come before it, and `fetch_all` waits for the end.
-    pub(super) async fn run(&mut self, query: Query<'_, Postgres, PgArguments>) -> Result<Vec<PgRow>, StoreError> {
+    /// Boxed, or the future of every request would carry the kilobytes that making a connection takes.
+    pub(super) fn run<'a>(
+        &'a mut self,
+        query: Query<'a, Postgres, PgArguments>,
+    ) -> BoxFuture<'a, Result<Vec<PgRow>, StoreError>> {
+        Box::pin(self.run_in_time(query))
+    }
+
+    async fn run_in_time(&mut self, query: Query<'_, Postgres, PgArguments>) -> Result<Vec<PgRow>, StoreError> {
         let deadline = tokio::time::Instant::now() + self.timeout;
         let connection = match self.kept.take().filter(|(_, used)| used.elapsed() < TRUSTED_IDLE_TIME) {
             Some((connection, _)) => connection,

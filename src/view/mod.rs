@@ -32,7 +32,7 @@ pub struct Visible {
     /// The version that the case runs under.
     pub case_type: Arc<CaseType>,
     /// Every stored version, oldest first.
-    versions: Vec<Arc<CaseType>>,
+    versions: Arc<Vec<Arc<CaseType>>>,
     actor: Arc<Actor>,
     sight: Sight,
 }
@@ -41,7 +41,7 @@ impl Visible {
     pub fn new(
         case: Arc<Case>,
         case_type: Arc<CaseType>,
-        versions: Vec<Arc<CaseType>>,
+        versions: Arc<Vec<Arc<CaseType>>>,
         actor: Arc<Actor>,
     ) -> Option<Self> {
         let sight = sight(&versions.last().unwrap_or(&case_type).access, &actor, &case)?;

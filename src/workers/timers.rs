@@ -8,6 +8,7 @@ use crate::calendar::Time;
 use crate::case::{CaseId, Input, Tick};
 use crate::engine::Engine;
 use crate::health::{Health, Part};
+use crate::store::Frontier;
 use crate::telemetry::{Span, SpanKind, Trace, metric};
 
 const BATCH: usize = 256;
@@ -15,9 +16,10 @@ const POLL: Duration = Duration::from_millis(200);
 
 /// A case whose timer could not be fired stays leased, and is claimed again when the lease ends.
 pub async fn fire_timers(engine: Arc<Engine>, health: Arc<Health>, stop: CancellationToken) {
-    let mut session = engine.store.session();
+    let (mut session, mut frontier) = (engine.store.session(), Frontier::default());
     while !stop.is_cancelled() {
-        let claimed = session.claim_due_cases(engine.clock.now(), BATCH).await;
+        let now = engine.clock.now();
+        let claimed = frontier.advance(now, BATCH, |since| session.claim_due_cases(since, now, BATCH)).await;
         match &claimed {
             Ok(_) => health.up(Part::Timers),
             Err(error) => health.down(Part::Timers, error),

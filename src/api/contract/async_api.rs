@@ -64,7 +64,7 @@ fn channels(config: &Config, types: &[Versions]) -> IndexMap<(&'static str, Stri
         channel.envelopes.push(envelope);
         channel.data.push(data);
     };
-    for case_type in types.iter().flatten() {
+    for case_type in types.iter().flat_map(|versions| versions.iter()) {
         for sent in sent_messages(case_type) {
             let envelope = reference(if sent.exchange == Exchange::Events { "Fact" } else { "Request" });
             add(sent.exchange.into(), sent.kind, envelope, sent.data);

@@ -11,10 +11,8 @@ use serde_json::Value;
 
 use super::State;
 use super::problem::{Code, Problem};
-use crate::definition::{CaseType, rewritten};
-use crate::engine::Engine;
-
-type Versions = Vec<Arc<CaseType>>;
+use crate::definition::rewritten;
+use crate::engine::{Engine, Versions};
 
 /// The documents as they were for this many stored versions. Anyone may ask for them, so they are not made anew each time.
 #[derive(Default)]
@@ -23,7 +21,7 @@ pub struct Contracts(tokio::sync::Mutex<Option<(usize, Arc<[Value; 2]>)>>);
 impl Contracts {
     async fn documents(&self, engine: &Engine) -> Result<Arc<[Value; 2]>, Problem> {
         let types = engine.catalog.versions(None);
-        let (count, mut made) = (types.iter().map(Vec::len).sum(), self.0.lock().await);
+        let (count, mut made) = (types.iter().map(|versions| versions.len()).sum(), self.0.lock().await);
         if let Some((_, documents)) = made.as_ref().filter(|(known, _)| *known == count) {
             return Ok(documents.clone());
         }
