@@ -30,6 +30,7 @@ for method, _, body in channel.consume(f"{PREFIX}.payments"):
         "subject": request["subject"],
         "causationid": request["id"],
         "correlationid": request["correlationid"],
+        "traceparent": request["traceparent"],
     }
     properties = pika.BasicProperties("application/cloudevents+json", delivery_mode=2)
     channel.basic_publish(f"{PREFIX}.inbound", answer, json.dumps(reply), properties)

@@ -66,9 +66,9 @@ pub async fn read(
     responses((status = 200, description = "With `Retry-After` until it is completed", body = Answer)),
 )]
 pub async fn status(api: State, caller: Caller, Path(locator): Path<Locator>) -> Result<Response, Problem> {
-    let (engine, actor) = (&api.engine, &caller.actor);
     let admitted = api.admit(&caller, Priority::Ongoing).await?;
-    let case = match caller.wait().and_then(|wait| Some((wait, api.admission.long_poll()?))) {
+    let (engine, (actor, wait)) = (&api.engine, &caller.into_waiter());
+    let case = match wait.and_then(|wait| Some((wait, api.admission.long_poll()?))) {
         Some((wait, _place)) => {
             let id = engine.locate(actor, &locator).await?;
             drop(admitted);

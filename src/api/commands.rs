@@ -49,7 +49,7 @@ pub async fn create(
     let birth = Birth::new(&caller.actor.tenant, &caller.actor.id, reference.as_deref());
     let done =
         api.engine.create(&type_name, birth, &caller.command(Verb::Action(CREATE.into()), data.into()), key).await?;
-    Ok(finish(&api, &caller, admitted, Asked::Create, done).await)
+    Ok(finish(&api, caller, admitted, Asked::Create, done).await)
 }
 
 /// Act on a case
@@ -68,18 +68,18 @@ pub async fn act(
     Path((type_name, case, action)): Path<(String, String, String)>,
     body: Body,
 ) -> Result<Response, Problem> {
-    carry_out(&api, &caller, &Locator { type_name, case }, body, |input| Ok((Verb::Action(action), input))).await
+    carry_out(&api, caller, &Locator { type_name, case }, body, |input| Ok((Verb::Action(action), input))).await
 }
 
 /// Any command on a case that exists. `understand` makes its verb and input of the body.
 pub async fn carry_out(
     api: &Api,
-    caller: &Caller,
+    caller: Caller,
     locator: &Locator,
     body: Body,
     understand: impl FnOnce(Value) -> Result<(Verb, Value), Refusal>,
 ) -> Result<Response, Problem> {
-    let admitted = api.admit(caller, Priority::Ongoing).await?;
+    let admitted = api.admit(&caller, Priority::Ongoing).await?;
     let body = body.json()?;
     let key = caller.idempotency_key(&body)?;
     let (verb, input) = understand(body)?;
@@ -99,13 +99,13 @@ pub fn only(verb: Verb) -> impl FnOnce(Value) -> Result<(Verb, Value), Refusal> 
     }
 }
 
-pub async fn finish(api: &Api, caller: &Caller, admitted: Slot, asked: Asked<'_>, mut done: Done) -> Response {
+pub async fn finish(api: &Api, caller: Caller, admitted: Slot, asked: Asked<'_>, mut done: Done) -> Response {
     drop(admitted);
-    let case = done.case.case.clone();
+    let (case, (actor, wait)) = (done.case.case.clone(), caller.into_waiter());
     // The change is committed, so a wait that fails must not make the command look as if it had.
-    if let Some(wait) = caller.wait().filter(|_| !case.is_completed())
+    if let Some(wait) = wait.filter(|_| !case.is_completed())
         && let Some(_place) = api.admission.long_poll()
-        && let Ok(later) = queries::when_completed(&api.engine, &caller.actor, &case.type_name, case.id, wait).await
+        && let Ok(later) = queries::when_completed(&api.engine, &actor, &case.type_name, case.id, wait).await
     {
         done.case = later;
     }

@@ -151,7 +151,7 @@ pub async fn verify(
 ) -> Result<Response, Problem> {
     carry_out(
         &api,
-        &caller,
+        caller,
         &Locator { type_name, case },
         body,
         only(Verb::Verify(BlobId(id.parse().unwrap_or_default()))),

@@ -106,6 +106,12 @@ impl Caller {
         (seconds > 0).then(|| Duration::from_secs(seconds.min(LONGEST_WAIT_SECONDS)))
     }
 
+    /// Lets go of the headers, and with them of the connection's buffer: thousands may be waiting.
+    pub fn into_waiter(self) -> (Arc<Actor>, Option<Duration>) {
+        let wait = self.wait();
+        (self.actor, wait)
+    }
+
     pub fn has_version(&self, version: i64) -> bool {
         self.listed(header::IF_NONE_MATCH).is_some_and(|tags| tags.contains(&"*") || versions(&tags).contains(&version))
     }

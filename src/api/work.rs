@@ -25,7 +25,7 @@ use crate::view::{NoteView, TaskView, Visible};
     responses((status = "2XX", description = "The caller holds it", body = Answer)),
 )]
 pub async fn claim(api: State, caller: Caller, Path(locator): Path<Locator>, body: Body) -> Result<Response, Problem> {
-    carry_out(&api, &caller, &locator, body, only(Verb::Claim)).await
+    carry_out(&api, caller, &locator, body, only(Verb::Claim)).await
 }
 
 /// Release a case
@@ -39,7 +39,7 @@ pub async fn release(
     Path(locator): Path<Locator>,
     body: Body,
 ) -> Result<Response, Problem> {
-    carry_out(&api, &caller, &locator, body, only(Verb::Release)).await
+    carry_out(&api, caller, &locator, body, only(Verb::Release)).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -57,7 +57,7 @@ struct Assignment {
     responses((status = "2XX", description = "Done", body = Answer)),
 )]
 pub async fn assign(api: State, caller: Caller, Path(locator): Path<Locator>, body: Body) -> Result<Response, Problem> {
-    carry_out(&api, &caller, &locator, body, |body| {
+    carry_out(&api, caller, &locator, body, |body| {
         Ok((Verb::Assign(typed::<Assignment>(body)?.assignee), Default::default()))
     })
     .await
@@ -87,7 +87,7 @@ pub async fn claim_next(
     let (verb, input) = only(Verb::ClaimFor(wanted.action))(body.json()?)?;
     let key = caller.idempotency_key(&input)?;
     Ok(match queries::claim_next(&api.engine, &type_name, &caller.command(verb, input), key).await? {
-        Some(done) => finish(&api, &caller, admitted, Asked::Act, done).await,
+        Some(done) => finish(&api, caller, admitted, Asked::Act, done).await,
         None => StatusCode::NO_CONTENT.into_response(),
     })
 }
@@ -116,7 +116,7 @@ pub async fn complete_task(
     Path((type_name, case, step)): Path<(String, String, String)>,
     body: Body,
 ) -> Result<Response, Problem> {
-    carry_out(&api, &caller, &Locator { type_name, case }, body, |input| Ok((Verb::CompleteTask(step), input))).await
+    carry_out(&api, caller, &Locator { type_name, case }, body, |input| Ok((Verb::CompleteTask(step), input))).await
 }
 
 /// Read a case's notes
@@ -152,6 +152,6 @@ pub async fn add_note(
     Path(locator): Path<Locator>,
     body: Body,
 ) -> Result<Response, Problem> {
-    carry_out(&api, &caller, &locator, body, |body| Ok((Verb::Note(typed::<NewNote>(body)?.text), Default::default())))
+    carry_out(&api, caller, &locator, body, |body| Ok((Verb::Note(typed::<NewNote>(body)?.text), Default::default())))
         .await
 }

@@ -24,6 +24,8 @@ use crate::{peers, telemetry, workers};
 
 const BACKLOG: u32 = 4096;
 const JOB_WORKERS: usize = 2;
+/// One decides while the database works for the other.
+const TIMER_WORKERS: usize = 2;
 
 pub struct Settings {
     pub config: Config,
@@ -107,7 +109,9 @@ impl App {
         health.finish_starting();
 
         doors.tasks.spawn(workers::monitor(engine.clone(), health.clone(), doors.stop.clone()));
-        doors.tasks.spawn(workers::fire_timers(engine.clone(), health.clone(), doors.stop.clone()));
+        for _ in 0..TIMER_WORKERS {
+            doors.tasks.spawn(workers::fire_timers(engine.clone(), health.clone(), doors.stop.clone()));
+        }
         doors.tasks.spawn(broker::consume(engine.clone(), broker.clone(), health.clone(), doors.stop.clone()));
         doors.tasks.spawn(workers::clean_up(engine.clone(), doors.stop.clone()));
         doors.tasks.spawn(workers::fold_tallies(engine.clone(), doors.stop.clone()));

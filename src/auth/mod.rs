@@ -4,7 +4,6 @@ mod claims;
 mod oidc;
 mod secret;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -20,8 +19,6 @@ use oidc::Issuer;
 
 /// For an issuer whose clock is a little off.
 const LEEWAY_SECONDS: u64 = 5;
-/// Short, so that a key that the issuer withdraws stops counting.
-const TRUSTED_SECONDS: u64 = 2;
 const REMEMBERED_TOKENS: usize = 2048;
 
 #[derive(Debug, thiserror::Error)]
@@ -37,8 +34,8 @@ pub struct Authenticator {
     settings: Auth,
     secret: Option<secret::Verifier>,
     issuer: Option<Issuer>,
-    /// By token, with the seconds in which it need not be checked again.
-    verified: Cache<String, (Arc<Actor>, Range<u64>)>,
+    /// A signature costs more than all the rest of a request. Each counts until the issuer's keys are fetched anew.
+    verified: Cache<String, (Arc<Actor>, Option<u64>)>,
 }
 
 impl Authenticator {
@@ -56,13 +53,15 @@ impl Authenticator {
     }
 
     pub async fn actor(&self, token: &str) -> Result<Arc<Actor>, AuthError> {
-        let now = jsonwebtoken::get_current_timestamp();
-        if let Some((actor, _)) = self.verified.get(token).filter(|(_, trusted)| trusted.contains(&now)) {
+        let keys = self.issuer.as_ref().map(Issuer::generation);
+        let is_unexpired = |actor: &Actor| actor.claims["exp"].as_u64() > Some(jsonwebtoken::get_current_timestamp());
+        if let Some((actor, _)) =
+            self.verified.get(token).filter(|(actor, under)| *under == keys && is_unexpired(actor))
+        {
             return Ok(actor);
         }
         let actor = Arc::new(Box::pin(self.verify(token)).await?);
-        let until = actor.claims["exp"].as_u64().unwrap_or(now).min(now + TRUSTED_SECONDS);
-        self.verified.insert(token.into(), (actor.clone(), now..until));
+        self.verified.insert(token.into(), (actor.clone(), keys));
         Ok(actor)
     }
 

@@ -8,7 +8,6 @@ use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{Algorithm, DecodingKey, Header};
 use parking_lot::RwLock;
-use quick_cache::sync::Cache;
 use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
@@ -22,7 +21,6 @@ const REFRESH_EVERY: Duration = Duration::from_secs(300);
 /// Anyone can send a token with an unknown key, and that must not become load on the issuer.
 const MIN_PAUSE: Duration = Duration::from_secs(1);
 const MAX_DOCUMENT_BYTES: u64 = 1 << 20;
-const VERIFIED_TOKENS: usize = 1024;
 
 pub struct Issuer {
     url: String,
@@ -35,17 +33,14 @@ pub struct Issuer {
     fetched: Mutex<Option<Instant>>,
 }
 
+#[derive(Default)]
 struct Keys {
     by_id: Vec<(Option<String>, DecodingKey)>,
-    /// A signature costs more than all the rest of a request. These go when the keys are fetched anew.
-    verified: Cache<String, Value>,
+    /// Counts the fetches.
+    generation: u64,
 }
 
 impl Keys {
-    fn new(by_id: Vec<(Option<String>, DecodingKey)>) -> Arc<Self> {
-        Arc::new(Self { by_id, verified: Cache::new(VERIFIED_TOKENS) })
-    }
-
     fn find(&self, header: &Header) -> Option<&DecodingKey> {
         let fits = |(id, key): &&(Option<String>, DecodingKey)| {
             (header.kid.is_none() || *id == header.kid) && key.family().algorithms().contains(&header.alg)
@@ -62,7 +57,7 @@ impl Issuer {
             url,
             audience,
             algorithms: settings.algorithms.clone(),
-            keys: RwLock::new(Keys::new(Vec::new())),
+            keys: RwLock::default(),
             fault: RwLock::default(),
             fetched: Mutex::default(),
         }))
@@ -72,12 +67,12 @@ impl Issuer {
         self.fault.read().clone()
     }
 
+    pub fn generation(&self) -> u64 {
+        self.keys.read().generation
+    }
+
     pub async fn claims(&self, token: &str) -> Result<Value, AuthError> {
         let mut keys = self.keys.read().clone();
-        let is_unexpired = |claims: &Value| claims["exp"].as_u64() > Some(jsonwebtoken::get_current_timestamp());
-        if let Some(claims) = keys.verified.get(token).filter(is_unexpired) {
-            return Ok(claims);
-        }
         let header = jsonwebtoken::decode_header(token)?;
         if !self.algorithms.contains(&header.alg) {
             return Err(jsonwebtoken::errors::Error::from(ErrorKind::InvalidAlgorithm).into());
@@ -94,10 +89,7 @@ impl Issuer {
             )
         };
         let key = keys.find(&header).ok_or_else(unknown)?;
-        let claims: Value =
-            jsonwebtoken::decode(token, key, &validation(header.alg, &self.url, &self.audience))?.claims;
-        keys.verified.insert(token.into(), claims.clone());
-        Ok(claims)
+        Ok(jsonwebtoken::decode(token, key, &validation(header.alg, &self.url, &self.audience))?.claims)
     }
 
     pub async fn keep_keys_fresh(&self) {
@@ -149,7 +141,7 @@ impl Issuer {
             let signs = key.common.public_key_use.as_ref().is_none_or(|purpose| *purpose == PublicKeyUse::Signature);
             Some((key.common.key_id.clone(), DecodingKey::from_jwk(&key).ok().filter(|_| signs)?))
         });
-        let keys = Keys::new(keys.collect());
+        let keys = Arc::new(Keys { by_id: keys.collect(), generation: self.generation() + 1 });
         ensure!(!keys.by_id.is_empty(), "it lists no signing key");
         Ok(keys)
     }

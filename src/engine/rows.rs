@@ -1,10 +1,11 @@
 //! From a change to the rows that store it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::idempotency::digest;
 use super::{Engine, Failure};
-use crate::case::{Case, CaseId, Change, DEFAULT_TENANT, Disposition, InboxId, terms};
+use crate::case::{Case, CaseId, Change, DEFAULT_TENANT, Disposition, InboxId, Term, terms};
 use crate::expr::json::to_text;
 use crate::message::{self, Sendable, Sender};
 use crate::store::{CaseRow, HistoryRow, MessageState, Settlement, Write};
@@ -39,24 +40,12 @@ impl Engine {
         }
 
         let has_new_data = before.is_unopened() || !Arc::ptr_eq(&before.data, &case.data);
-        let terms_of = |case: &Case| {
-            Some(terms(
-                &*self.catalog.version(&case.type_name, case.type_version)?,
-                &*self.catalog.newest(&case.type_name)?,
-                case,
-            ))
-        };
-        // Stored terms may lack a field that a newer version searches, so a change of data or version always renews them.
-        let is_renewed = |after: &std::collections::BTreeSet<_>| {
-            (!after.is_empty() && (has_new_data || case.type_version != before.type_version))
-                || terms_of(before).as_ref() != Some(after)
-        };
         let documents = &case.progress.documents;
         write.case = Some(CaseRow {
             data: has_new_data.then(|| to_text(&case.data)),
             progress: to_text(&case.progress),
             was: (!before.is_unopened()).then(|| before.into()),
-            terms: terms_of(&case).filter(is_renewed),
+            terms: self.new_terms(before, &case, has_new_data),
             adopts: documents
                 .last()
                 .filter(|_| documents.len() > before.progress.documents.len())
@@ -65,6 +54,21 @@ impl Engine {
             case: Arc::new(case),
         });
         write
+    }
+
+    /// Nothing if the stored ones are right.
+    fn new_terms(&self, before: &Case, case: &Case, has_new_data: bool) -> Option<BTreeSet<Term>> {
+        let (newest, own) =
+            (self.catalog.newest(&case.type_name)?, self.catalog.version(&case.type_name, case.type_version)?);
+        let is_migrated = case.type_version != before.type_version;
+        if !has_new_data && !is_migrated && own.tasks().next().is_none() {
+            return None;
+        }
+        let after = terms(&own, &newest, case);
+        // They may lack a field that a newer version searches.
+        let may_be_outdated = has_new_data && own.version != newest.version && !after.is_empty();
+        (is_migrated || may_be_outdated || before.is_unopened() || terms(&own, &newest, before) != after)
+            .then_some(after)
     }
 
     /// Keeps a case a bounded snapshot, and its messages within what a broker takes.

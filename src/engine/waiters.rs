@@ -12,14 +12,24 @@ use tokio_util::sync::CancellationToken;
 use super::writer::Aftermath;
 use super::{Engine, Failure};
 use crate::case::{Case, CaseId};
+use crate::expr::json::to_text;
 use crate::store::Session;
 
 const FASTEST_POLL: Duration = Duration::from_millis(2);
 const SLOWEST_POLL: Duration = Duration::from_millis(100);
+/// Who has waited longer than this is asked about less often, when there are many.
+const FRESH: Duration = Duration::from_secs(1);
+const STALE_REST: u32 = 30;
+const LONGEST_STALE_REST: Duration = Duration::from_secs(2);
+
+/// The latest that is known of a case that someone waits for.
+struct Watched {
+    latest: watch::Sender<Option<Arc<Case>>>,
+    since: Instant,
+}
 
 pub struct Waiters {
-    /// The latest that is known of each case that someone waits for.
-    watched: Mutex<HashMap<CaseId, watch::Sender<Option<Arc<Case>>>>>,
+    watched: Mutex<HashMap<CaseId, Watched>>,
     pub stopping: CancellationToken,
 }
 
@@ -33,7 +43,7 @@ impl Drop for Watch<'_> {
     fn drop(&mut self) {
         self.latest = None;
         let mut watched = self.waiters.watched.lock();
-        if watched.get(&self.id).is_some_and(watch::Sender::is_closed) {
+        if watched.get(&self.id).is_some_and(|watched| watched.latest.is_closed()) {
             watched.remove(&self.id);
         }
     }
@@ -44,17 +54,16 @@ impl Waiters {
         Self { watched: Mutex::default(), stopping }
     }
 
-    /// Tells whether this was news to a waiter.
-    pub fn offer(&self, case: &Arc<Case>) -> bool {
-        self.watched.lock().get(&case.id).is_some_and(|latest| {
+    pub fn offer(&self, case: &Arc<Case>) {
+        if let Some(Watched { latest, .. }) = self.watched.lock().get(&case.id) {
             latest.send_if_modified(|known| {
                 let is_newer = known.as_ref().is_none_or(|known| known.revision < case.revision);
                 if is_newer {
                     *known = Some(case.clone());
                 }
                 is_newer
-            })
-        })
+            });
+        }
     }
 }
 
@@ -70,7 +79,8 @@ impl Engine {
         let waiters = &self.aftermath.waiters;
         // Before the read, or a commit just after it would wake no one.
         let mut watch = Watch { waiters, id, latest: None };
-        let latest = watch.latest.insert(waiters.watched.lock().entry(id).or_default().subscribe());
+        let first = || Watched { latest: watch::Sender::default(), since: Instant::now() };
+        let latest = watch.latest.insert(waiters.watched.lock().entry(id).or_insert_with(first).latest.subscribe());
         // Memory may say that a case still waits, since the poll corrects it, but never that it is completed.
         let known = match self.aftermath.recent(id).filter(|case| !case.is_completed() && wanted(case)) {
             Some(case) => case,
@@ -95,17 +105,27 @@ impl Engine {
 /// Polls quickly while other instances are making the changes, and never for more than a tenth of the time.
 pub async fn poll(aftermath: Arc<Aftermath>, mut session: Session) {
     let waiters = &aftermath.waiters;
-    let mut pause = SLOWEST_POLL;
+    let (mut pause, mut stale_due) = (SLOWEST_POLL, Instant::now());
     while waiters.stopping.run_until_cancelled(tokio::time::sleep(pause)).await.is_some() {
-        let revision = |(id, latest): (&CaseId, &watch::Sender<Option<Arc<Case>>>)| {
-            Some((*id, latest.borrow().as_ref()?.revision))
+        let started = Instant::now();
+        let takes_all = started >= stale_due;
+        let revision = |(id, Watched { latest, since }): (&CaseId, &Watched)| {
+            (takes_all || started < *since + FRESH).then(|| Some((*id, latest.borrow().as_ref()?.revision)))?
         };
         let seen: Vec<(CaseId, i64)> = waiters.watched.lock().iter().filter_map(revision).collect();
-        let started = Instant::now();
         let changed =
             if seen.is_empty() { Vec::new() } else { session.cases_changed_since(&seen).await.unwrap_or_default() };
-        let took = started.elapsed().min(SLOWEST_POLL);
-        let news = changed.into_iter().map(Arc::new).filter(|case| waiters.offer(case)).count();
-        pause = if news > 0 { FASTEST_POLL } else { (pause * 2).min(SLOWEST_POLL) }.max(took * 10);
+        let took = started.elapsed();
+        pause = if changed.is_empty() { (pause * 2).min(SLOWEST_POLL) } else { FASTEST_POLL };
+        if takes_all {
+            stale_due = started + (took * STALE_REST).clamp(SLOWEST_POLL, LONGEST_STALE_REST);
+        } else {
+            pause = pause.max(took.min(SLOWEST_POLL) * 10);
+        }
+        for case in changed {
+            // Its waiter is likely to act on it next.
+            let progress_bytes = to_text(&case.progress).len();
+            aftermath.remember(Arc::new(case), progress_bytes);
+        }
     }
 }

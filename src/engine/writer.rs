@@ -12,7 +12,7 @@ use super::waiters::Waiters;
 use super::{Handoff, Weighed, WeighedCache, weighed_cache};
 use crate::case::{Case, CaseId};
 use crate::message::Call;
-use crate::store::{CaseRow, Committed, Session, StoreError, Write};
+use crate::store::{Committed, Session, StoreError, Write};
 use crate::telemetry::{Span, SpanKind, Trace, metric};
 
 const MAX_GROUP: usize = 256;
@@ -106,7 +106,7 @@ impl Aftermath {
         Self { recent, waiters: Waiters::new(stopping), handoff: Handoff::default(), calls }
     }
 
-    /// The case as this instance last committed it. Another may have changed it since.
+    /// The case as this instance last committed it, or saw it change. Another may have changed it since.
     pub fn recent(&self, id: CaseId) -> Option<Arc<Case>> {
         self.recent.get(&id).map(|remembered| remembered.value)
     }
@@ -121,7 +121,7 @@ impl Aftermath {
                 Err(error) => span.fail(error),
             }
             if matches!(result, Ok(Committed::Won)) {
-                write.case.into_iter().for_each(|row| self.remember(row));
+                write.case.into_iter().for_each(|row| self.remember(row.case, row.progress.len()));
                 outgoing.extend(write.outbox);
                 // One that does not fit is made when its lease has run out.
                 write.calls.into_iter().for_each(|call| drop(self.calls.try_send(call)));
@@ -134,13 +134,13 @@ impl Aftermath {
         self.handoff.offer(outgoing);
     }
 
-    fn remember(&self, CaseRow { case, progress, .. }: CaseRow) {
-        self.waiters.offer(&case);
+    pub fn remember(&self, case: Arc<Case>, progress_bytes: usize) {
         if case.closed {
             self.recent.remove(&case.id);
         } else {
-            let bytes = 1024 + 4 * progress.len() + crate::expr::json::footprint(&case.data);
-            self.recent.insert(case.id, Weighed { value: case, bytes });
+            let bytes = 1024 + 4 * progress_bytes + crate::expr::json::footprint(&case.data);
+            self.recent.insert(case.id, Weighed { value: case.clone(), bytes });
         }
+        self.waiters.offer(&case);
     }
 }

@@ -46,8 +46,8 @@ pub const LEASE: Duration = Duration::from_secs(5);
 /// A connection that sat idle for this long may have died unnoticed, and is checked before use.
 const TRUSTED_IDLE_TIME: Duration = Duration::from_secs(1);
 
-/// The writer, the loader, the relay, the timers, the monitor and the poll for waiters each keep one.
-const KEPT_CONNECTIONS: u32 = 6;
+/// The writer, the loader, the relay, the two timer workers, the monitor and the poll for waiters each keep one.
+const KEPT_CONNECTIONS: u32 = 7;
 
 /// Every query here is meant to follow an index. Left to itself, the planner keeps the plan that it
 /// made for a table that was empty, as the outbox mostly is.

@@ -1,4 +1,4 @@
-//! A cluster of brokers, and a pooler before the database.
+//! A cluster of brokers, a broker that grants little, and a pooler before the database.
 
 use casework::broker::quorum;
 use casework::dev::{Process, RabbitMq, find_program, free_port, listens};
@@ -50,6 +50,17 @@ async fn the_saga_survives_the_loss_of_a_node_of_the_broker() {
     }
     assert_eq!(bus.consume(&facts).await.take_in_order(60 * 3).await.into_values().collect_vec(), [3; 60]);
     [second, third].iter().for_each(|node| node.process.signal(Signal::SIGKILL).unwrap());
+}
+
+#[tokio::test]
+async fn the_documented_broker_permissions_are_enough() {
+    let mut app = TestApp::prepare(Setup { config: json!({"subscriptions": []}), ..Setup::default() }).await;
+    let (user, own) = (app.prefix.clone(), format!("^{}\\.", app.prefix));
+    SHARED.rabbitmq.control(&["add_user", &user, "password"]).await.unwrap();
+    SHARED.rabbitmq.control(&["set_permissions", &user, &own, &own, &own]).await.unwrap();
+    app.amqp_url = format!("amqp://{user}:password@127.0.0.1:{}/%2f", SHARED.rabbitmq.port);
+    app.add_instance().await;
+    app.licence_awaiting_payment().await;
 }
 
 /// Puts PgBouncer between the app and its database.

@@ -29,6 +29,7 @@ mod oidc;
 mod operations;
 mod outbox;
 mod overload;
+mod plans;
 mod privacy;
 mod project;
 mod rules;

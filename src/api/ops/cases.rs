@@ -52,7 +52,7 @@ pub async fn retry_attempt(
     body: Body,
 ) -> Result<Response, Problem> {
     let retry = Intervention::RetryAttempt(OperationId(id.parse().unwrap_or_default()));
-    carry_out(&api, &caller, &Locator { type_name, case }, body, because(retry)).await
+    carry_out(&api, caller, &Locator { type_name, case }, body, because(retry)).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -83,7 +83,7 @@ pub async fn resolve_attempt(
             result.unwrap_or_else(|| json!({})),
         ))
     };
-    carry_out(&api, &caller, &Locator { type_name, case }, body, understand).await
+    carry_out(&api, caller, &Locator { type_name, case }, body, understand).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -107,7 +107,7 @@ pub async fn legal_hold(
     let understand = |body| {
         typed(body).map(|Hold { held, reason }| (Verb::Operate(Intervention::LegalHold(held), reason.0), Value::Null))
     };
-    carry_out(&api, &caller, &locator, body, understand).await
+    carry_out(&api, caller, &locator, body, understand).await
 }
 
 macro_rules! interventions {
@@ -118,7 +118,7 @@ macro_rules! interventions {
             responses((status = "2XX", description = "Done", body = Answer)),
         )]
         pub async fn $name(api: State, Operator(caller): Operator, Path(locator): Path<Locator>, body: Body) -> Result<Response, Problem> {
-            carry_out(&api, &caller, &locator, body, because(Intervention::$intervention)).await
+            carry_out(&api, caller, &locator, body, because(Intervention::$intervention)).await
         }
     )+};
 }

@@ -46,17 +46,34 @@ impl Session {
             if missing == 0 {
                 break;
             }
+            // Each short cut gives the true start of the list, but perhaps too little of it.
             let mut found = if is_laborious { self.glance(filter, segment, missing).await? } else { Vec::new() };
+            if found.len() < missing
+                && let Some(source) = sources.first().filter(|_| is_laborious && after.is_none())
+                && let Some((start, source)) = self.start_of(filter, source, missing).await?
+            {
+                found = self.page(&start, &[source], segment, missing).await?;
+            }
             if found.len() < missing {
-                let mut sql = Sql::new("select c.* from (");
-                filter.push_page(&mut sql, &sources, segment, missing);
-                found = self.cases_of_page(filter, sql).await?;
+                found = self.page(filter, &sources, segment, missing).await?;
             }
             // One that has lost its date between the two queries would come twice.
             found.retain(|case: &Case| cases.iter().all(|earlier: &Case| earlier.id != case.id));
             cases.extend(found);
         }
         Ok(cases)
+    }
+
+    async fn page(
+        &mut self,
+        filter: &ListFilter,
+        sources: &[Source],
+        segment: Segment,
+        limit: usize,
+    ) -> Result<Vec<Case>, StoreError> {
+        let mut sql = Sql::new("select c.* from (");
+        filter.push_page(&mut sql, sources, segment, limit);
+        self.cases_of_page(filter, sql).await
     }
 
     async fn glance(&mut self, filter: &ListFilter, segment: Segment, limit: usize) -> Result<Vec<Case>, StoreError> {

@@ -1,7 +1,10 @@
 //! Which index a list is entered by. The planner cannot tell: its plans are made without the values.
 
+use sqlx::AssertSqlSafe;
+
 use super::conditions::{push_range, push_terms};
 use super::{ListFilter, SortKey, Sql, TermFilter};
+use crate::calendar::Time;
 use crate::case::{Reach, Term, reference_name};
 use crate::store::{Session, StoreError, column};
 
@@ -9,6 +12,8 @@ use crate::store::{Session, StoreError, column};
 const FEW_MATCHES: i64 = 2000;
 /// A range with no more keys than this is read key by key, each in the order of creation.
 const FEW_KEYS: usize = 16;
+/// A key for each day of some twenty years.
+const MOST_HOPS: usize = 7500;
 
 pub(super) enum Source {
     Reference(String),
@@ -31,7 +36,7 @@ impl Session {
         let mut rarest: Option<(i64, Source)> = None;
         for term in filter.terms.iter().filter(|_| filter.reference.is_none()) {
             if rarest.as_ref().is_none_or(|(matches, _)| *matches == FEW_MATCHES) {
-                let sounded = self.sound(&filter.tenant, term).await?;
+                let sounded = self.sound(filter, term).await?;
                 let cost = |(matches, source): &(i64, Source)| (*matches, matches!(source, Source::Range(..)));
                 rarest = rarest.into_iter().chain([sounded]).min_by_key(cost);
             }
@@ -46,13 +51,13 @@ impl Session {
     }
 
     /// Counts its matches, up to `FEW_MATCHES`.
-    async fn sound(&mut self, tenant: &str, filter: &TermFilter) -> Result<(i64, Source), StoreError> {
+    async fn sound(&mut self, list: &ListFilter, filter: &TermFilter) -> Result<(i64, Source), StoreError> {
         let mut sql = Sql::new("select count(*) from (select from ");
         let source = match filter {
             TermFilter::AnyOf(terms) => Source::Terms(terms.clone()),
-            TermFilter::Between(low, high) => match self.keys_between(tenant, low, high).await? {
-                terms if terms.len() <= FEW_KEYS => Source::Terms(terms),
-                _ => Source::Range(low.clone(), high.clone()),
+            TermFilter::Between(low, high) => match self.heads_between(list, low, high, FEW_KEYS).await? {
+                Some(heads) => Source::Terms(heads.into_iter().map(|(term, _)| term).collect()),
+                None => Source::Range(low.clone(), high.clone()),
             },
         };
         match filter {
@@ -60,21 +65,62 @@ impl Session {
                 .push(" as w(field, key), case_terms t where t.field = w.field and t.key = w.key"),
             TermFilter::Between(low, high) => push_range(sql.push("case_terms where "), low, high),
         };
-        sql.push(" and tenant = ").push_bind(tenant).push(" limit ").push_bind(FEW_MATCHES).push(") matches");
+        sql.push(" and tenant = ").push_bind(&list.tenant).push(" limit ").push_bind(FEW_MATCHES).push(") matches");
         Ok((self.count_of(sql.build()).await?, source))
     }
 
-    /// Hops from key to key, and stops at one more than `FEW_KEYS`.
-    async fn keys_between(&mut self, tenant: &str, low: &Term, high: &Term) -> Result<Vec<Term>, StoreError> {
-        let sql = "
-            with recursive keys(key) as (
-                select min(key) from case_terms where tenant = $1 and field = $2 and key between $3 and $4
-                union all
-                select (select min(key) from case_terms where tenant = $1 and field = $2 and key > keys.key and key <= $4)
-                from keys where key is not null)
-            select key from keys where key is not null limit $5 + 1";
-        let query = sqlx::query(sql).bind(tenant).bind(&low.field).bind(&low.key).bind(&high.key).bind(FEW_KEYS as i64);
-        Ok(self.fetch(query).await?.into_iter().map(|(key,)| Term { field: low.field.clone(), key }).collect())
+    /// Hops from key to key, and gives each with the date of its first case in the list's direction.
+    /// Nothing if there are more than `most`.
+    async fn heads_between(
+        &mut self,
+        filter: &ListFilter,
+        low: &Term,
+        high: &Term,
+        most: usize,
+    ) -> Result<Option<Vec<(Term, Time)>>, StoreError> {
+        let (direction, onward) = (
+            filter.direction(),
+            if filter.descending { "key >= $3 and key < h.key" } else { "key > h.key and key <= $4" },
+        );
+        let first = |range| {
+            format!(
+                "(select key, created_at from case_terms where tenant = $1 and field = $2 and {range} order by 1 {direction}, 2 {direction} limit 1)"
+            )
+        };
+        let sql = format!(
+            "with recursive heads as ({} union all select next.* from heads h, lateral {} next) select * from heads limit $5 + 1",
+            first("key between $3 and $4"),
+            first(onward),
+        );
+        let query = sqlx::query(AssertSqlSafe(sql))
+            .bind(&filter.tenant)
+            .bind(&low.field)
+            .bind(&low.key)
+            .bind(&high.key)
+            .bind(most as i64);
+        let heads: Vec<(String, Time)> = self.fetch(query).await?;
+        Ok((heads.len() <= most)
+            .then(|| heads.into_iter().map(|(key, at)| (Term { field: low.field.clone(), key }, at)).collect()))
+    }
+
+    /// The start of a list in the order of creation, as a narrower filter and source: up to some date, only the keys
+    /// with the earliest heads have cases. This is for a range that follows the cases' age, as a date of receipt does.
+    pub(super) async fn start_of(
+        &mut self,
+        filter: &ListFilter,
+        source: &Source,
+        limit: usize,
+    ) -> Result<Option<(ListFilter, Source)>, StoreError> {
+        let (Source::Range(low, high), SortKey::Created) = (source, filter.sort) else { return Ok(None) };
+        let Some(mut heads) = self.heads_between(filter, low, high, MOST_HOPS).await? else { return Ok(None) };
+        heads.sort_by_key(|(_, at)| if filter.descending { -at.timestamp_micros() } else { at.timestamp_micros() });
+        let mut narrowed = filter.clone();
+        match heads.get(limit).map(|(_, at)| *at) {
+            Some(end) if filter.descending => narrowed.created_after = filter.created_after.max(Some(end)),
+            Some(end) => narrowed.created_before = Some(filter.created_before.map_or(end, |before| before.min(end))),
+            None => {}
+        }
+        Ok(Some((narrowed, Source::Terms(heads.into_iter().take(limit).map(|(term, _)| term).collect()))))
     }
 }
 

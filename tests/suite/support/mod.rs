@@ -14,7 +14,7 @@ pub use caller::{Answer, Caller, Case};
 pub use peer::{Bus, Subscriber};
 pub use proxy::Proxy;
 pub use serde_json::{Value, json};
-pub use servers::OwnServers;
+pub use servers::{OwnServers, SHARED};
 pub use stub::Reaction;
 pub use world::{World, case_type, definition};
 

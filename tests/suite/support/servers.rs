@@ -1,6 +1,7 @@
 use std::sync::LazyLock;
 
 use casework::dev::{Folder, Postgres, RabbitMq};
+use parking_lot::{Mutex, MutexGuard};
 
 pub struct Shared {
     pub postgres: Postgres,
@@ -29,11 +30,14 @@ pub static SHARED: LazyLock<Shared> = LazyLock::new(|| {
 pub struct OwnServers {
     pub folder: Folder,
     _removed: tempfile::TempDir,
+    _turn: MutexGuard<'static, ()>,
 }
 
 impl OwnServers {
     pub fn new() -> Self {
+        // One such test at a time: servers that start all at once starve the other tests into their timeouts.
+        static TURN: Mutex<()> = Mutex::new(());
         let removed = tempfile::tempdir().unwrap();
-        Self { folder: Folder::claim(removed.path()).unwrap(), _removed: removed }
+        Self { folder: Folder::claim(removed.path()).unwrap(), _removed: removed, _turn: TURN.lock() }
     }
 }
