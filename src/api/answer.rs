@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use crate::calendar::Time;
 use crate::case::Document;
 use crate::engine::Done;
+use crate::expr::json::to_text;
 use crate::view::{CaseView, DocumentView, case_url};
 
 const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
@@ -59,7 +60,8 @@ pub fn answer(asked: Asked, done: &Done, now: Time) -> Response {
     let degraded = (!done.degraded.is_empty()).then_some(Degraded { gates: &done.degraded });
     let body =
         Answer { accepted: true, completed, status_url: &status_url, case: done.case.view(now), degraded, document };
-    with_headers((status, etag(case.version), axum::Json(body)), location, completed, done.replayed)
+    let json = [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))];
+    with_headers((status, etag(case.version), json, to_text(&body)), location, completed, done.replayed)
 }
 
 pub fn with_headers(answer: impl IntoResponse, location: Option<String>, completed: bool, replayed: bool) -> Response {

@@ -18,8 +18,8 @@ use crate::health::{Health, Part};
 use crate::telemetry::metric;
 
 /// Half the prefetch, so that the next group arrives while this one is stored.
-const GROUP: usize = 128;
-const PREFETCH: u16 = 256;
+const GROUP: usize = 256;
+const PREFETCH: u16 = 512;
 const PAUSE: Duration = Duration::from_millis(250);
 /// After an outage, the other instances get this long to store what the broker has handed to them.
 const SETTLING: Duration = Duration::from_secs(1);

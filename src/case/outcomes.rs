@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::draft::Draft;
 use super::scope::Extras;
-use super::{AttemptStatus, Concern, Fault};
+use super::{AttemptStatus, Concern, Fault, Timer, TimerKind};
 use crate::definition::{Outcome, Outcomes, PREVIOUS, State};
 
 /// Conditional `next`s can loop in ways that no check of the file can see.
@@ -17,7 +17,9 @@ impl<'a> Draft<'a> {
     /// Takes the first outcome that holds, and then whatever the states that it enters do at once.
     pub fn take(&mut self, first: &'a Outcomes, extras: Extras) -> Result<(), Fault> {
         self.follow(first, extras)?;
-        if self.is_stranded() {
+        if self.is_stranded()
+            && self.case.progress.attention.iter().all(|attention| attention.about != Concern::Stranded)
+        {
             self.raise(
                 Concern::Stranded,
                 format!("nothing is left that could move the case out of `{}`", self.case.state),
@@ -34,10 +36,15 @@ impl<'a> Draft<'a> {
             .values()
             .map(|action| &action.from)
             .chain(case_type.events.values().map(|rule| &rule.from));
+        let has_outcome = |timer: &Timer| match &timer.kind {
+            TimerKind::Timeout => true,
+            TimerKind::Expiry(name) => case_type.deadlines.get(name).is_some_and(|deadline| deadline.expired.is_some()),
+            TimerKind::Remind(_) | TimerKind::Warning(_) => false,
+        };
         !case.closed
             && !case.progress.attempts.iter().any(|attempt| attempt.awaited && attempt.is_pending())
             && !froms.any(|from| case_type.fits(from, &case.state))
-            && case.progress.timers.is_empty()
+            && !case.progress.timers.iter().any(has_outcome)
     }
 
     fn follow(&mut self, first: &'a Outcomes, extras: Extras) -> Result<(), Fault> {

@@ -59,5 +59,7 @@ pub fn footprint(value: &Value) -> usize {
 
 /// For types whose `Serialize` cannot fail: those without custom code or maps with other keys than text.
 pub fn to_text(value: &impl serde::Serialize) -> String {
-    serde_json::to_string(value).unwrap_or_default()
+    // Room for most messages and answers, which would else be moved at each doubling.
+    let mut text = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut text, value).ok().and_then(|()| String::from_utf8(text).ok()).unwrap_or_default()
 }

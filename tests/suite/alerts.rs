@@ -134,11 +134,11 @@ async fn a_database_that_holds_work_up() {
     .await;
     moves(&app, &[("CaseworkInboxBehind", 1.0)], async {
         let lock = holding(&app, "lock inbox").await;
-        join_all((0..300).map(|_| app.bus.tell("ledger", "unheard.of", &case))).await;
+        join_all((0..600).map(|_| app.bus.tell("ledger", "unheard.of", &case))).await;
         lock
     })
     .await;
-    app.until_count("inbox", 300).await;
+    app.until_count("inbox", 600).await;
     moves(&app, &[("CaseworkJobOld", 0.5)], async {
         let lock = holding(&app, "lock blob_chunks").await;
         officer.post("/v1/exports", json!({"type": "claim"})).await.expect(202);

@@ -35,8 +35,10 @@ pub fn case_type(random: &mut StdRng) -> Value {
     }
     file["actions"]["reopen"] = json!({"from": ["closed"], "roles": ["officer"], "to": "s0"});
     if draft.random.random_bool(0.3) {
-        file["deadlines"] =
-            json!({"term": {"within": "2h", "runs_in": ["s0"], "paused_in": ["s1"], "expired": draft.outcome()}});
+        file["deadlines"] = json!({"term": {"within": "2h", "runs_in": ["s0"], "paused_in": ["s1"], "warn": "1h"}});
+        if draft.random.random_bool(0.5) {
+            file["deadlines"]["term"]["expired"] = draft.outcome();
+        }
     }
     file
 }
