@@ -43,8 +43,7 @@ use crate::health::Health;
 use crate::queries::Lookups;
 use admission::Admission;
 use extract::Caller;
-use fair_queue::Priority;
-use fair_queue::Slot;
+use fair_queue::{Priority, Slot};
 use problem::Code;
 
 pub struct Api {

@@ -6,8 +6,7 @@ use uuid::Uuid;
 
 use super::scope::{Extras, scope};
 use super::*;
-use crate::definition::OutcomeId;
-use crate::definition::State;
+use crate::definition::{OutcomeId, State};
 use crate::expr::{Expression, Template, json};
 
 const MAX_ATTENTION: usize = 50;

@@ -15,8 +15,7 @@ use tokio::time::Instant;
 
 pub use breaker::BreakerState;
 pub use client::{choose_cryptography, http_client, read_capped};
-pub use peer::HttpPeer;
-pub use peer::is_final_answer;
+pub use peer::{HttpPeer, is_final_answer};
 
 use crate::config::Config;
 use crate::expr::json;

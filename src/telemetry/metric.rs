@@ -11,6 +11,7 @@ macro_rules! metrics {
     ($($describe:ident $constant:ident = $name:literal, $help:literal;)*) => {
         $(#[doc = $help] pub const $constant: &str = concat!("casework_", $name);)*
 
+        /// For the test that holds the dashboard and the manual to them.
         pub const ALL: &[&str] = &[$($constant),*];
 
         fn describe() {
@@ -41,7 +42,7 @@ metrics! {
     describe_histogram INBOX_LAG = "inbox_lag_seconds", "From an event's own time until it is stored.";
     describe_counter RECEIVED = "inbox_messages_total", "Inbound messages, by the status that they were stored with.";
     describe_histogram TIMER_LATENESS = "timer_lateness_seconds", "From a timer's date until it was claimed.";
-    describe_gauge TIMER_OVERDUE = "timer_overdue_seconds", "How late the latest timer is that no instance has claimed.";
+    describe_gauge TIMER_OVERDUE = "timer_overdue_seconds", "Lateness of the most overdue timer that no instance has claimed.";
     describe_gauge JOB_AGE = "job_oldest_seconds", "Age of the oldest job that has not ended.";
     describe_gauge CASES = "cases", "Cases of all tenants, by type and state.";
     describe_gauge NEEDING_ATTENTION = "cases_needing_attention", "Cases of all tenants that need attention, by type.";

@@ -6,19 +6,15 @@ use utoipa::ToSchema;
 
 use crate::api::answer::Answer;
 use crate::api::body::{Body, typed};
-use crate::api::case_types;
 use crate::api::commands::carry_out;
-use crate::api::extract::Query;
-use crate::api::extract::{Operator, Path};
-use crate::api::openapi::TypePath;
-use crate::api::openapi::{AttemptPath, CasePath, Repeatable, Wait};
+use crate::api::extract::{Operator, Path, Query};
+use crate::api::openapi::{AttemptPath, CasePath, Repeatable, TypePath, Wait};
 use crate::api::problem::Problem;
-use crate::api::{State, cases};
+use crate::api::{State, case_types, cases};
 use crate::case::{Intervention, OperationId, Refusal, Resolution, Verb};
 use crate::engine::Locator;
 use crate::jobs::Reason;
-use crate::queries::Explained;
-use crate::queries::{ListQuery, Page, Stats};
+use crate::queries::{Explained, ListQuery, Page, Stats};
 use crate::view::CaseView;
 
 #[derive(Deserialize, ToSchema)]

@@ -2,6 +2,7 @@
 
 mod coverage;
 mod expectation;
+mod moves;
 mod stage;
 
 use indexmap::IndexMap;
