@@ -144,7 +144,8 @@ impl Catalog {
         if let Some(case_type) = self.version(&case.type_name, case.type_version) {
             return Ok(case_type);
         }
-        self.refresh().await?;
+        // Boxed, so that the requests that need not wait for it stay small.
+        Box::pin(self.refresh()).await?;
         self.version(&case.type_name, case.type_version)
             .ok_or_else(|| Failure::UnknownVersion(case.type_name.clone(), case.type_version))
     }

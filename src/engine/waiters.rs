@@ -22,10 +22,17 @@ const FRESH: Duration = Duration::from_secs(1);
 const STALE_REST: u32 = 30;
 const LONGEST_STALE_REST: Duration = Duration::from_secs(2);
 
-/// The latest that is known of a case that someone waits for.
 struct Watched {
-    latest: watch::Sender<Option<Arc<Case>>>,
+    latest: watch::Sender<Latest>,
     since: Instant,
+}
+
+/// What is known of a case that someone waits for. Thousands may, so the case itself is kept only once it is completed.
+#[derive(Default)]
+struct Latest {
+    /// 0 until the case is read.
+    revision: i64,
+    completed: Option<Arc<Case>>,
 }
 
 pub struct Waiters {
@@ -36,7 +43,7 @@ pub struct Waiters {
 struct Watch<'a> {
     waiters: &'a Waiters,
     id: CaseId,
-    latest: Option<watch::Receiver<Option<Arc<Case>>>>,
+    latest: Option<watch::Receiver<Latest>>,
 }
 
 impl Drop for Watch<'_> {
@@ -57,9 +64,9 @@ impl Waiters {
     pub fn offer(&self, case: &Arc<Case>) {
         if let Some(Watched { latest, .. }) = self.watched.lock().get(&case.id) {
             latest.send_if_modified(|known| {
-                let is_newer = known.as_ref().is_none_or(|known| known.revision < case.revision);
+                let is_newer = known.revision < case.revision;
                 if is_newer {
-                    *known = Some(case.clone());
+                    *known = Latest { revision: case.revision, completed: case.is_completed().then(|| case.clone()) };
                 }
                 is_newer
             });
@@ -82,18 +89,20 @@ impl Engine {
         let first = || Watched { latest: watch::Sender::default(), since: Instant::now() };
         let latest = watch.latest.insert(waiters.watched.lock().entry(id).or_insert_with(first).latest.subscribe());
         // Memory may say that a case still waits, since the poll corrects it, but never that it is completed.
-        let known = match self.aftermath.recent(id).filter(|case| !case.is_completed() && wanted(case)) {
-            Some(case) => case,
-            None => match self.load(id).await?.filter(|case| wanted(case)) {
-                Some(case) if !case.is_completed() => case,
-                answer => return Ok(answer),
-            },
+        let seen = {
+            let known = match self.aftermath.recent(id).filter(|case| !case.is_completed() && wanted(case)) {
+                Some(case) => case,
+                None => match self.load(id).await?.filter(|case| wanted(case)) {
+                    Some(case) if !case.is_completed() => case,
+                    answer => return Ok(answer),
+                },
+            };
+            waiters.offer(&known);
+            known.revision
         };
-        waiters.offer(&known);
-        let is_over = |case: &Option<Arc<Case>>| {
-            case.as_ref().is_some_and(|case| case.revision > known.revision && case.is_completed())
-        };
-        let over = waiters.stopping.run_until_cancelled(async { latest.wait_for(is_over).await.ok()?.clone() });
+        let is_over = |latest: &Latest| latest.revision > seen && latest.completed.is_some();
+        let over =
+            waiters.stopping.run_until_cancelled(async { latest.wait_for(is_over).await.ok()?.completed.clone() });
         let case = match tokio::time::timeout(wait, over).await.ok().flatten().flatten() {
             Some(case) => Some(case),
             None => self.load(id).await?,
@@ -110,7 +119,8 @@ pub async fn poll(aftermath: Arc<Aftermath>, mut session: Session) {
         let started = Instant::now();
         let takes_all = started >= stale_due;
         let revision = |(id, Watched { latest, since }): (&CaseId, &Watched)| {
-            (takes_all || started < *since + FRESH).then(|| Some((*id, latest.borrow().as_ref()?.revision)))?
+            let revision = latest.borrow().revision;
+            (revision > 0 && (takes_all || started < *since + FRESH)).then_some((*id, revision))
         };
         let seen: Vec<(CaseId, i64)> = waiters.watched.lock().iter().filter_map(revision).collect();
         let changed =
