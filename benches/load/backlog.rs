@@ -28,7 +28,7 @@ pub async fn run(rig: &mut Rig, options: &Options) -> anyhow::Result<Value> {
 
     let (started, is_drained) = (Instant::now(), Cell::new(false));
     let watching = async {
-        while rig.count("state=under_review").await? < BACKLOG as u64 {
+        while rig.count(Some("under_review")).await? < BACKLOG as u64 {
             anyhow::ensure!(started.elapsed() < LONGEST, "the backlog does not drain");
             tokio::time::sleep(Duration::from_secs(1)).await;
         }

@@ -76,7 +76,7 @@ const READS: &[&str] = &[
 
 pub async fn run(rig: &mut Rig, options: &Options) -> anyhow::Result<Value> {
     let peers = Peers::start(&rig.broker).await?;
-    if rig.count("").await? == 0 {
+    if rig.count(None).await? == 0 {
         stock(rig, options.count.unwrap_or(10_000_000)).await?;
     }
     let sampled = "select id::text, number, coalesce(reference, 'none') from cases tablesample system (0.2) where type = 'building'";

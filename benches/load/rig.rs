@@ -132,11 +132,10 @@ impl Rig {
         Ok(answer["job"].take())
     }
 
-    /// The number of permits that a filter of the list finds.
-    pub async fn count(&self, filter: &str) -> anyhow::Result<u64> {
-        let (mut connection, token) = (Connection::open(self.address).await?, self.token("auditor", "officer", None)?);
-        let (_, body) = connection.get(&format!("/v1/cases/permit?count=true&limit=1&{filter}"), &token).await?;
-        serde_json::from_slice::<Value>(body)?["total"].as_u64().context("the list has no total")
+    /// The permits that are stored, in one state or in any.
+    pub async fn count(&self, state: Option<&str>) -> anyhow::Result<u64> {
+        let sql = "select coalesce(sum(cases), 0)::bigint from case_tallies where type = 'permit' and state = coalesce($1, state)";
+        Ok(sqlx::query_scalar::<_, i64>(sql).bind(state).fetch_one(&self.database).await?.try_into()?)
     }
 
     /// The most that an instance has held so far.

@@ -49,7 +49,7 @@ pub async fn speed(rig: &Rig, peers: &Peers, options: &Options) -> anyhow::Resul
 }
 
 pub async fn measure(rig: &Rig, peers: &Peers, options: &Options) -> anyhow::Result<Value> {
-    let stored = async || anyhow::Ok([rig.count("").await?, rig.count("state=approved").await?]);
+    let stored = async || anyhow::Ok([rig.count(None).await?, rig.count(Some("approved")).await?]);
     let stored_before = stored().await?;
     let from = Instant::now() + WARM_UP;
     let until = from + Duration::from_secs(options.seconds);
@@ -74,7 +74,7 @@ pub async fn measure(rig: &Rig, peers: &Peers, options: &Options) -> anyhow::Res
     verify_facts(samples.iter().map(|sample| sample.case), &peers.audit).await?;
     ensure!(
         stored().await? == stored_before.map(|before| before + samples.len() as u64),
-        "{} cases were approved, but the lists disagree",
+        "{} cases were approved, but the database disagrees",
         samples.len()
     );
 

@@ -68,10 +68,15 @@ impl Position {
 }
 
 impl ListFilter {
+    /// Of the types and states in its scopes.
+    pub(super) fn sees_every_case(&self) -> bool {
+        self.scopes.iter().all(|scope| scope.reach == Reach::Every)
+    }
+
     /// Whether it asks for nothing but what the tallies go by.
     pub(super) fn is_tallied(&self) -> bool {
         let times = [self.due_before, self.created_after, self.created_before];
-        self.scopes.iter().all(|scope| scope.reach == Reach::Every)
+        self.sees_every_case()
             && (self.reference.is_none() && self.terms.is_empty() && self.assignee.is_none())
             && times.iter().all(Option::is_none)
     }

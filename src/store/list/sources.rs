@@ -1,5 +1,6 @@
 //! Which index a list is entered by. The planner cannot tell: its plans are made without the values.
 
+use itertools::Itertools;
 use sqlx::AssertSqlSafe;
 
 use super::conditions::{push_range, push_terms};
@@ -120,7 +121,8 @@ impl Session {
             Some(end) => narrowed.created_before = Some(filter.created_before.map_or(end, |before| before.min(end))),
             None => {}
         }
-        Ok(Some((narrowed, Source::Terms(heads.into_iter().take(limit).map(|(term, _)| term).collect()))))
+        let ends = heads.into_iter().take(limit).map(|(term, _)| term).minmax().into_option();
+        Ok(ends.map(|(low, high)| (narrowed, Source::Range(low, high))))
     }
 }
 
@@ -185,6 +187,8 @@ impl ListFilter {
                 sql.push_bind(&self.tenant).push(") < ").push_bind(time);
             }
             (Source::States, None) => {}
+            // The index alone then answers.
+            (Source::Assigned, _) if self.sees_every_case() => {}
             _ => self.push_visibility(sql),
         }
     }
