@@ -59,7 +59,10 @@ async fn drain(rig: &mut Rig, count: usize) -> anyhow::Result<Value> {
     let (link, heard) = (subscribe(&rig.broker, "audit", &["case.permit.state.under_review"]).await?, Cell::new(0));
     sqlx::query("checkpoint").execute(&rig.database).await?;
     rig.start_service().await?;
-    let counting = each_group(link, "audit", |facts| std::future::ready(Ok(heard.update(|heard| heard + facts.len()))));
+    let counting = each_group(link, "audit", |facts| {
+        heard.update(|heard| heard + facts.len());
+        std::future::ready(Ok(()))
+    });
     let timing = async {
         let (mut rates, mut memory, started) = (Vec::new(), Vec::new(), Instant::now());
         for part in 1..=PARTS {

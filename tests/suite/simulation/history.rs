@@ -51,7 +51,7 @@ impl Play {
 #[derive(Clone)]
 enum Travelling {
     ToPeer(Asking),
-    ToCase(Input, Option<Asking>),
+    ToCase(Box<Input>, Option<Asking>),
 }
 
 pub struct History<'a> {
@@ -181,7 +181,7 @@ impl<'a> History<'a> {
         match message {
             Travelling::ToPeer(asking) => self.answer(asking),
             Travelling::ToCase(input, asking) => {
-                let what = match &input {
+                let what = match &*input {
                     Input::Event(event, _) => format!("hear {}", event.kind),
                     Input::CallResult(result) => format!("{:?}", result.outcome),
                     Input::Command(_) | Input::Tick(_) => String::new(),
@@ -198,7 +198,7 @@ impl<'a> History<'a> {
         let result = |outcome| {
             let (operation, call, tries) = (asking.operation, asking.message, asking.call.unwrap_or_default());
             Travelling::ToCase(
-                Input::CallResult(CallResult { operation, call, tries, outcome, trace: Trace::fresh() }),
+                Input::CallResult(CallResult { operation, call, tries, outcome, trace: Trace::fresh() }).into(),
                 Some(asking.clone()),
             )
         };
@@ -228,7 +228,7 @@ impl<'a> History<'a> {
     fn event(&mut self, kind: &str, peer: &Value, asking: Option<Asking>) -> Option<Travelling> {
         let source = self.world.config.peers.get(peer.as_str()?)?.source(peer.as_str()?);
         let more = json!({"source": source, "data": self.sample(kind), "causationid": asking.as_ref().map(|asking| asking.message)});
-        Some(Travelling::ToCase(self.world.event("", kind, more), asking))
+        Some(Travelling::ToCase(self.world.event("", kind, more).into(), asking))
     }
 
     fn apply(&mut self, what: &str, input: &Input, answered: Option<&Asking>) -> Result<()> {
