@@ -1,10 +1,11 @@
-//! A cluster of brokers, a broker that grants little, and a pooler before the database.
+//! A cluster of brokers, a broker that grants little, a pooler before the database, and a restored backup.
 
 use casework::broker::quorum;
 use casework::dev::{Process, RabbitMq, find_program, free_port, listens};
 use futures_util::future::join_all;
 use itertools::Itertools;
 use nix::sys::signal::Signal;
+use sqlx::{AssertSqlSafe, PgPool};
 
 use crate::support::*;
 
@@ -75,7 +76,7 @@ async fn pool(app: &mut TestApp, own: &OwnServers, mode: &str) -> Process {
     std::fs::write(own.folder.join("pgbouncer.ini"), settings).unwrap();
     let program = find_program("pgbouncer", &["/usr/sbin"], "pgbouncer").unwrap();
     let mut pooler =
-        Process::new("QUIT", [program, own.folder.join("pgbouncer.ini")], &own.folder.join("pgbouncer.log"));
+        Process::new("KILL", [program, own.folder.join("pgbouncer.ini")], &own.folder.join("pgbouncer.log"));
     if nix::unistd::Uid::effective().is_root() {
         pooler.command().uid(65534);
     }
@@ -90,13 +91,40 @@ async fn a_pooler_works_in_session_mode_and_is_refused_in_transaction_mode() {
     let (mut app, own) = (TestApp::prepare(Setup::default()).await, OwnServers::new());
     let direct = app.database_url.clone();
     for mode in ["transaction", "statement"] {
-        let _pooler = pool(&mut app, &own, mode).await;
+        let mut pooler = pool(&mut app, &own, mode).await;
         let refused = in_time("the refusal", app.command("serve").output()).await.unwrap();
         let printed = String::from_utf8(refused.stderr).unwrap();
         assert!(!refused.status.success() && printed.contains("`pool_mode = session`"), "{printed}");
         app.database_url.clone_from(&direct);
+        in_time("the pooler to end", pooler.stop()).await;
     }
     let _pooler = pool(&mut app, &own, "session").await;
     app.add_instance().await;
     app.licence_under_review().await;
+}
+
+#[tokio::test]
+async fn after_a_restore_unsent_facts_keep_their_ids_and_new_ones_reuse_the_lost_sequences() {
+    let mut app = TestApp::start().await;
+    let (refusing, case) = (app.bus.refuse("case.claim.changed").await, app.claim().await);
+    app.as_officer().act(&case, "raise").await.expect(200);
+    app.stop_instance(0, Signal::SIGTERM).await;
+    let (backup, admin) = (format!("{}_backup", app.prefix), PgPool::connect(&SHARED.postgres.url("postgres")).await);
+    let copy = format!("create database {backup} template {}", app.prefix);
+    sqlx::raw_sql(AssertSqlSafe(copy)).execute(&admin.unwrap()).await.unwrap();
+    app.bus.channel().queue_delete(refusing.into(), Default::default()).await.unwrap();
+
+    let mut heard = Vec::new();
+    for database in [app.prefix.clone(), backup] {
+        app.database_url = SHARED.postgres.url(&database);
+        app.assert_sound().await;
+        let mut facts = app.bus.subscribe("events", "#").await;
+        app.add_instance().await;
+        app.as_officer().act(&case, "withdraw").await.expect(200);
+        heard.push(facts.take(2).await);
+        app.stop_instance(0, Signal::SIGTERM).await;
+    }
+    assert_eq!(heard.iter().map(|facts| each(facts, "casesequence")).collect_vec(), [json!([2, 3]), json!([2, 3])]);
+    assert_eq!(heard[0][0], heard[1][0]);
+    assert_ne!(heard[0][1]["id"], heard[1][1]["id"]);
 }
