@@ -18,8 +18,6 @@ use crate::message::Outgoing;
 use crate::store::{Fate, Frontier, Retry, Session};
 
 const BATCH: usize = 1000;
-/// With more than this ready at once, new cases are slowed down.
-const BEHIND: usize = 256;
 const MAX_BYTES: usize = 4 << 20;
 const SWEEP_EVERY: Duration = Duration::from_millis(250);
 /// Confirmed messages are removed in groups. A crash before that only repeats them.
@@ -139,7 +137,7 @@ impl Relay {
     /// Tells how many messages it tried.
     async fn send(&mut self, link: &mut Link) -> anyhow::Result<usize> {
         let batch = self.lines.ready(if self.suspects > 0 { 1 } else { BATCH });
-        if batch.len() > BEHIND {
+        if batch.len() == BATCH {
             self.supervisor.health.note_behind();
         }
         let (outcomes, ended) = match self.publish(link, &batch).await {
