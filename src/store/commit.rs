@@ -70,14 +70,15 @@ macro_rules! part {
         let rows = &$rows;
         let has_rows = !rows.is_empty();
         if has_rows {
-            let sql = $statement.sql.push(concat!(stringify!($name), " as (select * from unnest("));
+            // In the select list, where `unnest` does not copy each column into a table of its own.
+            let sql = $statement.sql.push(concat!(stringify!($name), "(n", $(", ", stringify!($column),)+ ") as (select unnest("));
             sql.push_bind(column(rows, |(n, _)| *n));
-            $(sql.push(", ").push_bind(column(rows, |(_, row)| {
+            $(sql.push("), unnest(").push_bind(column(rows, |(_, row)| {
                 #[allow(unused_variables, reason = "a column reads only some of the row")]
                 let $row = *row;
                 $value
             }));)+
-            sql.push(concat!(") as t(n", $(", ", stringify!($column),)+ ")),\n"));
+            sql.push(")),\n");
             $statement.add_part(stringify!($name), $stores);
         }
         has_rows
