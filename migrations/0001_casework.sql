@@ -58,7 +58,7 @@ create table case_tallies (
     tenant          text collate "C" not null,
     type            text collate "C" not null,
     state           text collate "C" not null
-) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000);
+) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, autovacuum_vacuum_cost_delay = 0);
 create index case_tallies_by_state on case_tallies (tenant, type, state);
 
 -- Numbers (`PER-1`) and references (`permit/abc`). A row without a case stands for events that are
@@ -157,7 +157,11 @@ create table outbox (
     last_error     text,
     body           text not null,
     primary key (line, position)
-) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 20000, vacuum_truncate = false);
+) with (
+    autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 20000, vacuum_truncate = false,
+    -- At its usual pace, autovacuum takes many minutes over what an old transaction has left, and the table grows on.
+    autovacuum_vacuum_cost_delay = 0
+);
 create index outbox_by_due_at on outbox (due_at);
 create index outbox_in_trouble on outbox (tenant, line, position) where tries > 0;
 
