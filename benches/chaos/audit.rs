@@ -10,6 +10,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use crate::callers::{Callers, Told};
+use crate::households::Households;
 use crate::peers::{Peers, Records};
 use crate::system::System;
 
@@ -26,10 +27,10 @@ struct Stored {
 
 /// Examples of each kind of breach.
 #[derive(Default)]
-struct Findings(BTreeMap<&'static str, Vec<String>>);
+pub struct Findings(BTreeMap<&'static str, Vec<String>>);
 
 impl Findings {
-    fn check(&mut self, kind: &'static str, holds: bool, what: impl FnOnce() -> String) {
+    pub fn check(&mut self, kind: &'static str, holds: bool, what: impl FnOnce() -> String) {
         let breaches = self.0.entry(kind).or_default();
         if !holds {
             breaches.push(what());
@@ -38,7 +39,8 @@ impl Findings {
 }
 
 pub async fn until_at_rest(system: &System) -> anyhow::Result<()> {
-    let busy = "select from outbox union all select from cases where wake_at is not null limit 1";
+    let busy = "select from outbox union all select from cases where wake_at is not null
+        union all select from inbox where status = 'pending' limit 1";
     let mut calm = 0;
     // For longer than the slowest peer dawdles.
     while calm < 7 {
@@ -89,6 +91,7 @@ messages: sqlx::query_scalar("select event_id from inbox where event_id is not n
         .current_dir(system.folder.join("."))
         .env("DATABASE_URL", system.postgres.url("postgres"));
     let verified = verify.output().await?;
+    let households = Households::read(system).await?;
 
     let (told, records) = (callers.told.lock(), peers.records.lock());
     let mut findings = Findings::default();
@@ -98,6 +101,7 @@ messages: sqlx::query_scalar("select event_id from inbox where event_id is not n
     messages(&records, &stored, &mut findings);
     facts(&records, &stored, &mut findings);
     effects(&records, &stored, &mut findings);
+    households.audit(&records, &mut findings);
     findings.check("unsound", verified.status.success(), || {
         String::from_utf8_lossy(&verified.stdout).into()
     });

@@ -133,6 +133,7 @@ impl Callers {
         .map(drop)
     }
 
+    /// A command on a licence, which is kept for the audit.
     async fn command(
         &self,
         path: &str,
@@ -140,6 +141,19 @@ impl Callers {
         body: Value,
         instance: Option<usize>,
     ) -> anyhow::Result<Option<Uuid>> {
+        let told = self.send(path, who, body, instance).await?;
+        let case = told.case;
+        self.told.lock().push(told);
+        Ok(case)
+    }
+
+    pub async fn send(
+        &self,
+        path: &str,
+        who: usize,
+        body: Value,
+        instance: Option<usize>,
+    ) -> anyhow::Result<Told> {
         let key = Uuid::new_v4().to_string();
         let request = |url: &str| {
             let request = self
@@ -163,14 +177,13 @@ impl Callers {
             .zip(case["version"].as_i64())
             .filter(|_| !was_in_doubt);
         let case = serde_json::from_value(case["id"].clone())?;
-        self.told.lock().push(Told {
+        Ok(Told {
             key,
             case,
             is_accepted,
             became,
             was_in_doubt,
-        });
-        Ok(case)
+        })
     }
 
     async fn state(&self, case: Uuid, instance: Option<usize>) -> anyhow::Result<String> {

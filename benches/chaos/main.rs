@@ -3,6 +3,7 @@
 mod audit;
 mod callers;
 mod faults;
+mod households;
 mod memory;
 mod noise;
 mod peers;
@@ -33,6 +34,7 @@ use peers::Peers;
 use system::{INSTANCES, System};
 
 const CALLERS: u64 = 24;
+const HOUSEHOLD_CALLERS: u64 = 2;
 const RECOVERY: Duration = Duration::from_secs(10);
 const GIVE_UP: Duration = Duration::from_secs(120);
 
@@ -88,7 +90,15 @@ async fn run(options: &Options, mut system: System) -> anyhow::Result<()> {
                 .keep_working(options.seed * CALLERS + n, stop.clone()),
         )
     });
-    let working: Vec<_> = working.collect();
+    let mut working: Vec<_> = working.collect();
+    for n in 0..HOUSEHOLD_CALLERS {
+        working.push(tokio::spawn(households::keep_working(
+            callers.clone(),
+            peers.clone(),
+            options.seed + n,
+            stop.clone(),
+        )));
+    }
 
     let noisy = NoisyTenant::new(&system)?;
     let noise = AbortOnDropHandle::new(tokio::spawn(noisy.clone().keep_sending(options.seed)));

@@ -134,6 +134,16 @@ impl Peers {
         Ok(())
     }
 
+    pub async fn tell(&self, peer: &str, kind: &str, data: Value) -> anyhow::Result<()> {
+        let telling = async {
+            let link = self.broker.connect("events").await?;
+            link.channel.confirm_select(Default::default()).await?;
+            let event = json!({"specversion": "1.0", "id": Uuid::new_v4(), "source": format!("/{peer}"), "type": kind, "data": data});
+            publish_confirmed(&link, &self.broker, &event.to_string()).await
+        };
+        tokio::time::timeout(TIMEOUT, telling).await?
+    }
+
     async fn subscribe(&self, queue: &str) -> anyhow::Result<Link> {
         let link = self.broker.connect(queue).await?;
         let (channel, name) = (&link.channel, queue.into());

@@ -64,6 +64,10 @@ impl System {
             folder.join("case-types/bulky.yaml"),
             include_str!("bulky.yaml"),
         )?;
+        std::fs::write(
+            folder.join("case-types/household.yaml"),
+            include_str!("household.yaml"),
+        )?;
         let broker = Broker::new(&rabbitmq.url(), &Default::default())?;
         let database = PgPool::connect_lazy(&postgres.url("postgres"))?;
         let secret = Secret::new(folder.secret(Folder::TOKEN_SECRET)?, &Default::default())?;

@@ -12,6 +12,7 @@ use crate::peers::{ELIGIBLE, Replier, Reply, each_group, subscribe};
 use crate::rig::Rig;
 
 const ORIGINALS: usize = 1000;
+const REVIEWED: &str = "case.permit.state.under_review";
 const PARTS: usize = 5;
 const LONGEST: Duration = Duration::from_secs(1800);
 
@@ -27,7 +28,7 @@ pub async fn facts(rig: &mut Rig, count: usize) -> anyhow::Result<Value> {
         .bind(count as i32)
         .execute(&rig.database)
         .await?;
-    drain(rig, count).await
+    drain(rig, REVIEWED, count).await
 }
 
 pub async fn messages(rig: &mut Rig, count: usize) -> anyhow::Result<Value> {
@@ -44,14 +45,14 @@ pub async fn messages(rig: &mut Rig, count: usize) -> anyhow::Result<Value> {
             }))
             .await?;
     }
-    drain(rig, cases.len()).await
+    drain(rig, REVIEWED, cases.len()).await
 }
 
 pub async fn timers(rig: &mut Rig, count: usize) -> anyhow::Result<Value> {
     let count = waiting_permits(rig, count).await?.len();
     let overdue = "update cases set wake_at = updated_at, progress = jsonb_set(progress::jsonb, '{timers,0,due}', to_jsonb(updated_at))::json";
     sqlx::query(overdue).execute(&rig.database).await?;
-    drain(rig, count).await
+    drain(rig, REVIEWED, count).await
 }
 
 /// Leaves the service stopped.
@@ -80,9 +81,9 @@ async fn waiting_permits(rig: &mut Rig, count: usize) -> anyhow::Result<Vec<Uuid
 }
 
 /// The rate, and the most memory so far, over each fifth of the work.
-async fn drain(rig: &mut Rig, count: usize) -> anyhow::Result<Value> {
+pub async fn drain(rig: &mut Rig, fact: &str, count: usize) -> anyhow::Result<Value> {
     let (link, heard) = (
-        subscribe(&rig.broker, "audit", &["case.permit.state.under_review"]).await?,
+        subscribe(&rig.broker, "audit", &[fact]).await?,
         Cell::new(0),
     );
     sqlx::query("checkpoint").execute(&rig.database).await?;

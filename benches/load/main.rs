@@ -12,6 +12,7 @@ mod open_loop;
 mod overload;
 mod peers;
 mod reads;
+mod related;
 mod rig;
 mod saga;
 mod sick_peer;
@@ -85,6 +86,10 @@ enum Scenario {
     Reads,
     /// A report over a million cases, and reassigning 10,000
     Office,
+    /// One event with `match` reaches 100,000 cases
+    Match,
+    /// A case with 100 and with 1,000 items, children and links
+    Items,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -110,6 +115,8 @@ async fn main() -> anyhow::Result<()> {
         Scenario::Sizes => sizes::run(&mut rig).await,
         Scenario::Reads => reads::run(&mut rig, &options).await,
         Scenario::Office => office::run(&mut rig, options.count.unwrap_or(1_000_000)).await,
+        Scenario::Match => related::one_event(&mut rig, options.count.unwrap_or(100_000)).await,
+        Scenario::Items => related::items(&mut rig).await,
         Scenario::Bulk => bulk::run(&mut rig).await,
         Scenario::Backlog => backlog::run(&mut rig, &options).await,
     };

@@ -24,6 +24,16 @@ pub struct Fact {
     casesequence: u8,
 }
 
+impl Fact {
+    pub fn answered_with(&self, answer: Answer) -> Reply {
+        Reply {
+            case: self.subject,
+            cause: Some(self.id),
+            answer,
+        }
+    }
+}
+
 /// A peer and its event.
 type Answer = (&'static str, &'static str);
 
@@ -71,18 +81,10 @@ impl Peers {
             "eligibility",
             move |facts| {
                 let replier = replier.clone();
-                let replies = facts.into_iter().flat_map(
-                    |Fact {
-                         id, kind, subject, ..
-                     }| {
-                        let answers = ANSWERS.into_iter().filter(move |(asked, _)| *asked == kind);
-                        answers.map(move |(_, answer)| Reply {
-                            case: subject,
-                            cause: Some(id),
-                            answer,
-                        })
-                    },
-                );
+                let replies = facts.iter().flat_map(|fact| {
+                    let answers = ANSWERS.into_iter().filter(|(asked, _)| *asked == fact.kind);
+                    answers.map(|(_, answer)| fact.answered_with(answer))
+                });
                 let replies: Vec<Reply> = replies.collect();
                 async move { replier.send(replies.into_iter()).await }
             },
@@ -196,9 +198,9 @@ impl Replier {
                            cause,
                            answer: (peer, kind),
                        }| {
-            let cause = serde_json::json!(cause);
+            let (id, cause) = (cause.unwrap_or(case), serde_json::json!(cause));
             let body = format!(
-                r#"{{"specversion":"1.0","id":"reply-{case}","source":"/{peer}","type":"{kind}","subject":"{case}","causationid":{cause},"data":{{"score":1}}}}"#
+                r#"{{"specversion":"1.0","id":"reply-{id}","source":"/{peer}","type":"{kind}","subject":"{case}","causationid":{cause},"data":{{"score":1}}}}"#
             );
             (kind, body)
         };

@@ -95,6 +95,10 @@ impl Rig {
             "licence",
             include_str!("../../examples/case-types/licence.yaml"),
         )?;
+        rig.write_type(
+            "objection",
+            include_str!("../../examples/case-types/objection.yaml"),
+        )?;
         rig.write_type("gated", include_str!("gated.yaml"))?;
         rig.start_service().await.map(|()| rig)
     }

@@ -25,6 +25,18 @@ data:
     offeredCents: {type: integer, readOnly: true, x-internal: true, title: Proposed payment in cents}
     paidCents: {type: integer, default: 0, readOnly: true, title: Paid in cents}
     reason: {type: string, readOnly: true, title: Grounds of the decision}
+    invoices:
+      title: Invoices of repairers
+      type: array
+      maxItems: 1000
+      items:
+        type: object
+        additionalProperties: false
+        required: [number, cents]
+        properties: {number: {type: string, minLength: 1, maxLength: 64}, cents: {type: integer, minimum: 1}}
+    invoicedCents: {type: integer, default: 0, readOnly: true, title: Paid to repairers in cents}
+    liableParty: {type: string, readOnly: true, x-internal: true, title: Liable party}
+    recoveredCents: {type: integer, readOnly: true, x-internal: true, title: Recovered in cents}
 
 search: [holderId, brokerId, policy, occurredOn, claimedCents]
 publish: {policy: "${data.policy}"}
@@ -77,7 +89,20 @@ states:
     await: [payout]
     done: {set: {paidCents: "${data.paidCents + data.offeredCents}"}, to: paid}
     failed: {to: proposed}
+  paying_invoices:
+    title: Invoices being paid
+    await: [invoice]
+    done:
+      set:
+        invoicedCents: "${sum(steps.invoice.items.filter(each, each.status == 'done').map(each, each.result.cents))}"
+      to: assessing
   paid: {title: Paid, final: true}
+  recovering:
+    title: Recovering from the liable party
+    await: [recovery]
+    done: {set: {recoveredCents: "${steps.recovery.result.recoveredCents}"}, to: recovered}
+    failed: {to: paid}
+  recovered: {title: Paid and recovered, final: true}
   rejected: {title: Rejected, final: true, retain: 5 years}
   withdrawn: {title: Withdrawn, final: true, retain: 6 months}
 
@@ -129,6 +154,20 @@ actions:
     roles: [manager, handler]
     not_by: [{latest: propose}]
     to: paying
+  pay_invoices:
+    title: Pay the invoices
+    from: [assessing]
+    roles: [manager]
+    require: [{that: has(data.invoices), else: There are no invoices}]
+    to: paying_invoices
+  recover:
+    title: Recover from the liable party
+    from: [paid]
+    roles: [handler]
+    input: {required: [liableParty], properties: {liableParty: {type: string, minLength: 1, maxLength: 200}}}
+    set: ${input}
+    to: recovering
+  waive: {title: Waive the recovery, from: [recovering], roles: [manager], to: paid}
   reject:
     title: Reject
     from: [assessing]
@@ -164,6 +203,24 @@ steps:
     done: claim-payment.made
     failed: claim-payment.refused
     give_up: 48h
+  # Each invoice is paid by itself. A second run pays only those that are not paid yet.
+  invoice:
+    title: Payment of an invoice
+    each: ${data.invoices}
+    key: ${item.number}
+    failures: allowed
+    peer: payments
+    request: invoice-payment.requested
+    data: {invoice: "${item.number}", cents: "${item.cents}"}
+    done: invoice-payment.made
+    failed: invoice-payment.refused
+    give_up: 48h
+  recovery:
+    title: Recovery
+    case: recovery
+    data: {debtor: "${data.liableParty}", cents: "${data.paidCents + data.invoicedCents}"}
+    failed: [written_off]
+    undo: {action: withdraw}
 
 deadlines:
   decision:

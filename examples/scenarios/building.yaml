@@ -47,3 +47,15 @@ scenarios:
   An incomplete file lapses:
     - after: Suspended
     - {wait: 4 weeks, expect: {state: lapsed}}
+  An objection that is upheld sends it back:
+    - after: Three departments advise
+    - {linked_from: objections, expect: {links: {objections: [OBJ-1]}}}
+    - {as: officer, do: decide, with: {decision: granted, reason: Within the plan}}
+    - {hear: case.objection.state.upheld, expect: {state: deciding}}
+  The applicant dies while the departments advise:
+    - after: The term runs from the date of receipt
+    - {as: officer, do: consult}
+    - {as: planner, do: planning, with: {favourable: true}}
+    - {hear: person.died, with: {id: someone-else}, expect: {message: ignored}}
+    - {hear: person.died, with: {id: applicant}, expect: {state: awaiting_heirs, deadlines: {term: {status: paused}}}}
+    - {as: officer, do: continue, expect: {state: advising, steps: {planning: done, heritage: pending}}}

@@ -90,3 +90,38 @@ scenarios:
     - after: Only the holder sees the medical details
     - {as: holder, do: withdraw, expect: {state: withdrawn}}
     - {wait: 6 months, expect: {sent: [case.claim.erased]}}
+  Each invoice is paid by itself:
+    - as: holder
+      do: create
+      with:
+        holderId: holder
+        policy: P-3
+        occurredOn: "2027-01-03"
+        description: A collision
+        claimedCents: 70000
+        injury: false
+        invoices: [{number: A-1, cents: 30000}, {number: A-2, cents: 40000}]
+    - {as: manager, do: pay_invoices, expect: {sent: [{invoice-payment.requested: {invoice: A-2, cents: 40000}}]}}
+    - {hear: invoice-payment.refused, item: A-1, expect: {state: paying_invoices}}
+    - hear: invoice-payment.made
+      item: A-2
+      with: {cents: 40000}
+      expect: {state: assessing, data: {invoicedCents: 40000}, items: {invoice: {A-1: failed, A-2: done}}}
+    - {as: manager, do: pay_invoices, expect: {items: {invoice: {A-1: pending, A-2: done}}}}
+    - {hear: invoice-payment.made, with: {cents: 30000}, expect: {data: {invoicedCents: 70000}}}
+  A recovery is a case of its own:
+    - after: Paid
+    - as: hanna
+      do: recover
+      with: {liableParty: The shop}
+      expect: {sent: [{OPEN recovery: {debtor: The shop, cents: 50000}}], links: {recovery: [REC-1]}}
+  Recovered:
+    - after: A recovery is a case of its own
+    - {answer: recovery, with: {state: recovered, recoveredCents: 50000}, expect: {state: recovered, data: {recoveredCents: 50000}}}
+  Written off:
+    - after: A recovery is a case of its own
+    - {answer: recovery, with: {state: written_off}, expect: {state: paid, steps: {recovery: failed}}}
+  Waived:
+    - after: A recovery is a case of its own
+    - {as: manager, do: waive, expect: {sent: [DO withdraw]}}
+    - {answer: recovery, expect: {steps: {recovery: undone}}}

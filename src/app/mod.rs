@@ -152,6 +152,7 @@ impl App {
         }
         inputs.spawn(|stop| broker::consume(engine.clone(), broker.clone(), health.clone(), stop));
         inputs.spawn(|stop| workers::keep_up(engine.clone(), stop));
+        inputs.spawn(|stop| workers::work_off_inbox(engine.clone(), stop));
         inputs.spawn(|stop| workers::reindex(engine.clone(), stop));
         inputs.spawn(|stop| workers::run_jobs(engine.clone(), stop));
     }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::case::{Actor, Case, SearchTerm, variables};
+use crate::case::{Actor, CASEWORK, Case, SearchTerm, variables};
 use crate::definition::{Access, Grant, Protection};
-use crate::names::Role;
+use crate::names::{Role, Tenant};
 
 /// How much of a case a caller sees.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -130,6 +130,28 @@ impl Rights {
     /// The least that the caller has on every case of the type. Nothing unless they see every case.
     pub fn at_least(access: &Access, actor: &Arc<Actor>) -> Option<Self> {
         Self::granted(access, actor, |scope| scope == GrantScope::Every)
+    }
+
+    /// What a parent case has on its child, for an action with these roles.
+    pub fn of_parent(tenant: &Tenant, roles: &[Role]) -> Self {
+        let actor = Actor {
+            id: CASEWORK.into(),
+            tenant: tenant.clone(),
+            roles: roles.into(),
+            claims: serde_json::json!({}),
+            is_operating: false,
+        };
+        let held = (0..roles.len()).map(|index| HeldRole {
+            index,
+            visibility: Visibility::All,
+            is_qualification: false,
+        });
+        Self {
+            actor: Arc::new(actor),
+            visibility: Visibility::All,
+            roles: held.collect(),
+            may_act: true,
+        }
     }
 
     fn granted(

@@ -7,8 +7,8 @@ use uuid::Uuid;
 use crate::calendar::Time;
 use crate::case::variables::{Extras, scope};
 use crate::case::{
-    Attention, Case, Concern, Content, Disposition, Entry, Event, Fact, Fault, Item, MessageId,
-    Origin, Request, Verdicts,
+    Attention, Case, CaseMessage, Concern, Content, Disposition, Entry, Event, Fact, Fault, Item,
+    MessageId, Origin, Request, Verdicts,
 };
 use crate::definition::{CaseType, OutcomeId, State};
 use crate::expr::{Expression, JsonText, Template, json};
@@ -27,6 +27,7 @@ pub struct Draft<'a> {
     pub entry: Entry,
     pub entries: Vec<Entry>,
     pub requests: Vec<Request>,
+    pub case_messages: Vec<CaseMessage>,
     pub released: Vec<(Event, Disposition)>,
     pub outcomes: Vec<OutcomeId>,
     pub erases: bool,
@@ -53,6 +54,7 @@ impl<'a> Draft<'a> {
             entry: blank_entry(origin, case, now),
             entries: Vec::new(),
             requests: Vec::new(),
+            case_messages: Vec::new(),
             released: Vec::new(),
             outcomes: Vec::new(),
             erases: false,
@@ -132,12 +134,14 @@ impl<'a> Draft<'a> {
 
     pub fn publish(&mut self, kind: String, data: Value) {
         let id = MessageId(self.make_id());
+        let data = JsonText::of(&data);
+        self.tell_linked_cases(&kind, &data);
         self.case.runtime.facts += 1;
         self.entry.content.facts.push(Fact {
             id,
             sequence: self.case.runtime.facts,
             kind,
-            data: JsonText::of(&data),
+            data,
         });
     }
 
@@ -161,6 +165,17 @@ impl<'a> Draft<'a> {
             .finalize();
         uuid::Builder::from_random_bytes(digest.first_chunk().copied().unwrap_or_default())
             .into_uuid()
+    }
+
+    /// An id that sorts by the time, as those of cases and of the inbox do.
+    pub fn make_timed_id(&mut self) -> Uuid {
+        let millis = self.now.timestamp_millis().try_into().unwrap_or_default();
+        let random = self.make_id().into_bytes();
+        uuid::Builder::from_unix_timestamp_millis(
+            millis,
+            &random.last_chunk().copied().unwrap_or_default(),
+        )
+        .into_uuid()
     }
 
     pub fn remark(&mut self, remark: impl Into<String>) {

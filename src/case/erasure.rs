@@ -33,7 +33,10 @@ impl Draft<'_> {
         self.case.data = Arc::new(Map::new().into());
         self.case.reference = None;
         let runtime = &mut self.case.runtime;
-        for attempt in &mut runtime.attempts {
+        for attempt in runtime.attempts.edit_where(|_| true) {
+            if let Some(item) = &mut attempt.item {
+                (item.key, item.value) = (Value::Null, Value::Null);
+            }
             attempt.data = JsonText::NULL;
             attempt.with = Value::Null;
             attempt.result = Value::Null;
@@ -56,11 +59,18 @@ impl Draft<'_> {
                 ..Content::default()
             };
         }
+        for message in &mut self.case_messages {
+            message.data = JsonText::NULL;
+        }
         self.erases = true;
         self.publish(
             self.case_type.fact_type("erased"),
             json!({"state": self.case.state}),
         );
+        for link in &self.case.runtime.links.clone() {
+            self.remove_link(link);
+        }
+        self.entry.content.links.clear();
         self.remark("erased");
         self.end_entry();
     }

@@ -23,6 +23,7 @@ impl Draft<'_> {
         if self.raises_version {
             release_held(&mut self);
             self.send_unblocked();
+            self.answer_parent_if_closed();
             self.case.version += 1;
             self.case.updated_at = self.now;
             own_changes::count(&mut self);
@@ -39,6 +40,7 @@ impl Draft<'_> {
                 last.asked.push(match &request.dispatch.route {
                     Route::Fact { kind, .. } | Route::Request { kind } => kind.clone(),
                     Route::Post { peer, .. } => format!("a call to {peer}"),
+                    Route::Child { purpose, .. } => purpose.event_type(),
                 });
             }
         }
@@ -46,6 +48,7 @@ impl Draft<'_> {
             case,
             entries: self.entries,
             requests: self.requests,
+            case_messages: self.case_messages,
             erases: self.erases,
             withdraws: self.withdraws,
             wants_roster: self.wants_roster,

@@ -1,6 +1,6 @@
 //! A case, and `decide`: the one pure function that says what an input does to it.
 //!
-//! Nothing here does I/O or reads a clock. The rules in `commands`, `saga` and `time` each work on a
+//! Nothing here does I/O or reads a clock. The rules in `commands`, `saga`, `related` and `time` each work on a
 //! `Draft`, take `outcomes` on it, and `finish` it into a `Change`.
 
 mod access;
@@ -13,6 +13,7 @@ mod model;
 mod outcomes;
 mod own_changes;
 mod parking;
+mod related;
 mod saga;
 mod search_terms;
 mod search_words;
@@ -34,7 +35,11 @@ pub use commands::withdrawal::{Item, Withdrawals};
 pub use commands::work::claimable;
 pub use model::*;
 pub use own_changes::OwnChanges;
+pub use related::children::answer_for_absent_child;
+pub use related::links::{MAX_LINKS, may_change_link};
 pub use saga::inbound_events::{MAX_HELD, admit, reference_of};
+pub use saga::items::{Run, run_of};
+pub use saga::matching::wanted_terms;
 pub use search_terms::{SearchTerm, terms};
 pub use search_words::{fold, searched_words};
 pub use variables::plain_scope;
@@ -82,7 +87,9 @@ fn apply_event(mut draft: Draft, event: &Event, retry: Option<&Retry>) -> Decisi
     if let Some(retry) = retry {
         draft.note_retry(event, retry);
     }
-    let received = if draft.case_type.is_reply(&event.kind) {
+    let received = if let Some(from) = &event.from_case {
+        related::receive(&mut draft, event, from)
+    } else if draft.case_type.is_reply(&event.kind) {
         saga::replies::apply_reply(&mut draft, event)
     } else {
         saga::inbound_events::apply_peer_event(&mut draft, event)

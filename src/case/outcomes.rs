@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::case::draft::Draft;
 use crate::case::saga::steps::Awaited;
 use crate::case::variables::Extras;
-use crate::case::{AttemptStatus, CaseState, Concern, Fault, Pauses, Suspension, Timer, TimerKind};
+use crate::case::{CaseState, Concern, Fault, Pauses, Suspension, Timer, TimerKind};
 use crate::definition::{Outcome, Outcomes, PREVIOUS, State};
 use crate::expr::JsonText;
 
@@ -235,7 +235,7 @@ impl<'a> Draft<'a> {
         self.abandon_awaited();
         self.drop_concern(&Concern::Stranded);
         let runtime = &mut self.case.runtime;
-        for attempt in &mut runtime.attempts {
+        for attempt in runtime.attempts.edit_where(|attempt| attempt.awaited) {
             attempt.awaited = false;
         }
         runtime.timers.retain(|timer| !timer.kind.is_of_state());
@@ -291,7 +291,7 @@ impl<'a> Draft<'a> {
             .runtime
             .attempts
             .iter()
-            .all(|attempt| !attempt.awaited || attempt.status == AttemptStatus::Done);
+            .all(|attempt| !attempt.awaited || attempt.counts_as_done());
         self.state()?.done.as_ref().filter(|_| all_done)
     }
 }

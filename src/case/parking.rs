@@ -38,10 +38,7 @@ pub fn decide(case_type: &CaseType, case: &Case, input: &Unstorable, now: Time) 
             let mut draft = start(Cause::Message, &attempt.step);
             draft.park_attempt(
                 *operation,
-                format!(
-                    "the answer to the step `{}` is parked: {reason}",
-                    attempt.step
-                ),
+                format!("the answer to {} is parked: {reason}", attempt.label()),
             );
             draft.into_change()
         }
@@ -63,7 +60,7 @@ pub fn decide(case_type: &CaseType, case: &Case, input: &Unstorable, now: Time) 
                 if attempt.wakes_at().is_some_and(|due| due <= now) {
                     draft.park_attempt(
                         attempt.operation,
-                        format!("the step `{}` is parked: {reason}", attempt.step),
+                        format!("{} is parked: {reason}", attempt.label()),
                     );
                 }
             }

@@ -1,5 +1,6 @@
 //! A state that `suspends`: putting the former state's steps and timers aside, and going on with them or giving them up.
 
+use std::collections::HashSet;
 use std::mem::take;
 
 use crate::calendar::{DueDate, Period, Time};
@@ -69,15 +70,15 @@ impl Draft<'_> {
         if failure == Some(Effect::Unknown) {
             suspension.uncertain.push(operation);
         }
-        let is_done = |each: &OperationId| {
-            self.case
-                .attempt(*each)
-                .is_some_and(|attempt| attempt.status == AttemptStatus::Done)
-        };
+        let awaited: HashSet<_> = suspension.awaited.iter().collect();
+        let all_done = self
+            .case
+            .runtime
+            .attempts
+            .iter()
+            .all(|attempt| attempt.counts_as_done() || !awaited.contains(&attempt.operation));
         // The first failure ends the wait, so what succeeds after it is late.
-        if suspension.ending.is_none()
-            && (failure.is_some() || suspension.awaited.iter().all(is_done))
-        {
+        if suspension.ending.is_none() && (failure.is_some() || all_done) {
             suspension.ending = Some(Ending {
                 has_failed: failure.is_some(),
                 reply: reply.cloned(),

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::calendar::Time;
-use crate::case::{Actor, Case, DeadlineClock, Document, Event, Rights};
+use crate::case::{
+    Actor, Attempt, Case, DeadlineClock, Document, Event, OtherCase, Rights, run_of,
+};
 use crate::definition::CaseType;
 use crate::expr::{Binding, CALENDAR};
 use crate::names::Role;
@@ -18,6 +20,7 @@ pub struct Extras<'a> {
     pub response: Option<&'a Value>,
     pub operation: Option<&'a Value>,
     pub with: Option<&'a Value>,
+    pub item: Option<&'a Value>,
 }
 
 impl<'a> Extras<'a> {
@@ -36,10 +39,17 @@ impl<'a> Extras<'a> {
         }
     }
 
-    pub fn of_operation(operation: &'a Value, with: &'a Value) -> Self {
+    pub fn of_attempt(attempt: &'a Attempt) -> Self {
+        Self {
+            item: attempt.item.as_ref().map(|item| &item.value),
+            ..Self::of_step(&attempt.with)
+        }
+    }
+
+    pub fn of_operation(operation: &'a Value, attempt: &'a Attempt) -> Self {
         Self {
             operation: Some(operation),
-            ..Self::of_step(with)
+            ..Self::of_attempt(attempt)
         }
     }
 }
@@ -59,6 +69,8 @@ pub fn scope<'a>(
         "documents" => Some(Binding::of(
             case.current_documents().map(document).collect::<Value>(),
         )),
+        "links" => Some(links(case_type, case)),
+        "item" => extras.item.map(Binding::from),
         "operation" => extras.operation.map(Binding::from),
         "with" => extras.with.map(|with| match with {
             // A step that was handed nothing can still ask `has(with.field)`.
@@ -102,17 +114,66 @@ fn header(case: &Case) -> Binding<'_> {
 
 /// A step that never started has a null status, so that asking for it is no failure.
 fn steps<'a>(case_type: &'a CaseType, case: &'a Case) -> Binding<'a> {
-    let latest = case.latest_attempts();
-    let step = |name: &'a String| {
-        let attempt = latest.get(name.as_str()).copied();
+    let step = move |name: &str| {
+        if case_type.steps.get(name)?.each.is_some() {
+            return Some(each_step(case, name));
+        }
+        let attempt = case
+            .runtime
+            .attempts
+            .iter()
+            .rfind(|attempt| attempt.step == name);
         let status = Binding::of(json!(attempt.map(|attempt| attempt.status)));
         let result = attempt.map_or(&Value::Null, |attempt| &attempt.result);
-        (
-            name.as_str(),
-            Binding::Fields(vec![("status", status), ("result", result.into())]),
-        )
+        Some(Binding::Fields(vec![
+            ("status", status),
+            ("result", result.into()),
+        ]))
     };
-    Binding::Fields(case_type.steps.keys().map(step).collect())
+    Binding::Lazy {
+        names: case_type.steps.keys().map(String::as_str).collect(),
+        field: Box::new(step),
+    }
+}
+
+fn each_step<'a>(case: &'a Case, name: &str) -> Binding<'a> {
+    let run = run_of(case, name);
+    let field = move |field: &str| match field {
+        "status" => Some(Binding::of(json!(run.as_ref().map(|run| run.status)))),
+        "items" => {
+            let items = run.iter().flat_map(|run| &run.items);
+            let items = items.map(
+                |item| json!({"key": item.key(), "status": item.status, "result": item.result}),
+            );
+            Some(Binding::of(items.collect::<Value>()))
+        }
+        _ => None,
+    };
+    Binding::Lazy {
+        names: vec!["status", "items"],
+        field: Box::new(field),
+    }
+}
+
+/// Any name gives a list, since a case does not know which links other types may make to it.
+fn links<'a>(case_type: &'a CaseType, case: &'a Case) -> Binding<'a> {
+    let declared = case_type.relations().map(|relation| relation.name);
+    let present = case.runtime.links.iter().map(|link| link.name.as_str());
+    let linked = |name: &str| {
+        Some(Binding::of(
+            case.links_named(name)
+                .map(|link| other_case(&link.case))
+                .collect::<Value>(),
+        ))
+    };
+    Binding::Lazy {
+        names: declared.chain(present).collect(),
+        field: Box::new(linked),
+    }
+}
+
+fn other_case(case: &OtherCase) -> Value {
+    json!({"id": case.id, "number": case.number, "type": case.type_name})
 }
 
 fn deadlines<'a>(case_type: &'a CaseType, case: &'a Case) -> Binding<'a> {
@@ -172,5 +233,9 @@ pub fn event(event: &Event) -> Binding<'_> {
             event.time.map_or(Binding::of(Value::Null), Binding::Time),
         ),
         ("data", (&event.data).into()),
+        (
+            "case",
+            Binding::of(event.from_case.as_ref().map(|from| other_case(&from.case))),
+        ),
     ])
 }

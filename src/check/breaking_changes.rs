@@ -53,6 +53,31 @@ impl<'a> Comparison<'a> {
         let (old, new) = (self.old, self.new);
         self.kept("states", "state", &old.states, &new.states);
         self.kept("lookups", "lookup", &old.lookups, &new.lookups);
+        for (name, before, after) in self.kept("links", "link", &old.links, &new.links) {
+            self.lost_roles(
+                &["links", name, "roles"],
+                name,
+                old.linkers(before),
+                new.linkers(after),
+            );
+            let takes_less = before.type_name != after.type_name
+                || (before.many && !after.many)
+                || (!before.visible && after.visible);
+            if takes_less {
+                self.report(
+                    &["links", name],
+                    format!("`{name}` may refuse cases that it took"),
+                );
+            }
+        }
+        for (name, after) in &new.links {
+            if after.required && old.links.get(name).is_none_or(|before| !before.required) {
+                self.report(
+                    &["links", name, "required"],
+                    format!("a new case now needs the link `{name}`"),
+                );
+            }
+        }
         self.kept("deadlines", "deadline", &old.deadlines, &new.deadlines);
         self.lost(&["search"], &old.search, &new.search, |field| {
             format!("lists can no longer filter by `{field}`")

@@ -126,7 +126,7 @@ fn rows(config: &Config, case_type: &CaseType) -> Vec<Row> {
             leg_row(
                 case_type,
                 name,
-                &as_peer_step.peer,
+                step.child_type().unwrap_or(&as_peer_step.peer),
                 leg,
                 as_peer_step.resend_after(leg),
             )
@@ -136,7 +136,7 @@ fn rows(config: &Config, case_type: &CaseType) -> Vec<Row> {
         rows.push(
             [
                 &format!("event `{kind}`"),
-                &event.peer,
+                event.sender(),
                 "deferrable",
                 "none",
                 "the sender's",
@@ -193,6 +193,8 @@ fn leg_row(case_type: &CaseType, step: &str, peer: &str, leg: &Leg, resend: Opti
     } = leg.kind
     {
         "with backoff, asking `status` first".into()
+    } else if matches!(leg.kind, LegKind::Open { .. } | LegKind::Action(_)) {
+        "none needed: a case gets it through the database".into()
     } else if leg.is_post() {
         "with backoff, under one idempotency key".into()
     } else if let Some(pause) = resend {

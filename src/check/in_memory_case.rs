@@ -8,8 +8,8 @@ use uuid::Uuid;
 
 use crate::calendar::Time;
 use crate::case::{
-    Answer, Case, CaseId, Change, Decision, Disposition, Entry, Event, Input, Refusal, Request,
-    Tick, Verdicts, decide,
+    Answer, Case, CaseId, CaseMessage, Change, Decision, Disposition, Entry, Event, Input, Refusal,
+    Request, Tick, Verdicts, decide,
 };
 use crate::definition::{CaseType, OutcomeId};
 use crate::names::{Role, Tenant};
@@ -30,6 +30,7 @@ pub struct InMemoryCase {
     pub history: Vec<Entry>,
     /// The messages and calls that the engine would have sent.
     pub requests: Vec<Request>,
+    pub case_messages: Vec<CaseMessage>,
     /// The held events that were applied or given up on.
     pub released: Vec<(Event, Disposition)>,
     /// The outcomes that the case has taken.
@@ -71,6 +72,7 @@ impl InMemoryCase {
             rosters: BTreeMap::new(),
             history: Vec::new(),
             requests: Vec::new(),
+            case_messages: Vec::new(),
             released: Vec::new(),
             outcomes: Vec::new(),
         }
@@ -134,6 +136,7 @@ impl InMemoryCase {
         self.case = change.case;
         self.history.extend(change.entries);
         self.requests.extend(change.requests);
+        self.case_messages.extend(change.case_messages);
         self.released.extend(change.released);
         self.outcomes.extend(change.outcomes);
         change.disposition

@@ -2,6 +2,7 @@
 
 mod breaking_changes;
 mod calendars;
+mod cycles;
 mod failure_table;
 mod in_memory_case;
 mod leaks;
@@ -12,6 +13,7 @@ mod warnings;
 
 pub use breaking_changes::breaking_changes;
 pub use calendars::calendar_warnings;
+pub use cycles::cycle_warnings;
 pub use failure_table::failure_table;
 pub use in_memory_case::{Applied, InMemoryCase, Stall};
 pub use scenario::{Coverage, Scenarios, Verdict};

@@ -171,8 +171,15 @@ impl<'a> StateGraph<'a> {
             .iter()
             .filter(|other| *other != step)
             .filter_map(|other| self.case_type.steps.get(other));
+        // Some items of a step can have succeeded while the state waited for the rest.
+        let has_items = self
+            .case_type
+            .steps
+            .get(step)
+            .is_some_and(|step| step.each.is_some());
         awaited.iter().any(|awaited| awaited == step)
             && match trigger {
+                _ if has_items => true,
                 Trigger::Exit("done") => true,
                 Trigger::Exit("failed") => others.any(|other| other.can_fail()),
                 _ => others.next().is_some(),

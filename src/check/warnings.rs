@@ -106,7 +106,8 @@ fn awaited_peer<'a>(case_type: &'a CaseType, name: &str, state: &State) -> Optio
         .iter()
         .filter_map(|step| case_type.steps.get(step))
     {
-        if let Some(step) = step.as_peer_step()
+        if step.child_type().is_none()
+            && let Some(step) = step.as_peer_step()
             && step.forward.give_up.is_none()
             && !step.forward.is_post()
         {
@@ -127,7 +128,7 @@ fn awaited_peer<'a>(case_type: &'a CaseType, name: &str, state: &State) -> Optio
         .events
         .values()
         .find(|event| FromStates::lists_state(&event.from, name))?;
-    Some(&event.peer)
+    event.peer.as_ref()
 }
 
 /// The outcomes that close a case while this step's effect may still stand.

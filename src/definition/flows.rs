@@ -121,6 +121,8 @@ impl CaseType {
                 _ => (given(self.actions.keys().collect()), 1),
             },
             ["steps"] => (given(self.steps.keys().collect()), 3),
+            // Which item is read, and which part of it, cannot be told.
+            ["steps", name, "items", ..] => (vec![Source::Given(name)], path.len()),
             ["steps", name] | ["steps", name, "result", ..] => (vec![Source::Given(name)], 3),
             ["event"] | ["event", "data", ..] => match trigger {
                 Some(Trigger::Exit("done" | "failed")) => {

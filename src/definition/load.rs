@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::{CaseType, validate};
@@ -14,13 +15,21 @@ pub struct Definition {
 }
 
 impl Definition {
+    /// Checks it by itself. What it says of other types is taken on trust.
     pub fn from_file(file: YamlFile, config: &Config) -> Result<Self, Mistakes> {
-        file.check_numbers()?;
-        let definition = Self::unchecked(file, config)?;
-        definition
-            .file
-            .report(validate::findings(&definition.case_type, config))?;
+        let definition = Self::read(file, config)?;
+        definition.check(config, None)?;
         Ok(definition)
+    }
+
+    fn read(file: YamlFile, config: &Config) -> Result<Self, Mistakes> {
+        file.check_numbers()?;
+        Ok(Self::unchecked(file, config)?)
+    }
+
+    fn check(&self, config: &Config, project: Option<&[&CaseType]>) -> Result<(), Mistakes> {
+        self.file
+            .report(validate::findings(&self.case_type, config, project))
     }
 
     /// Reads an earlier version, which need not fit today's configuration.
@@ -51,20 +60,31 @@ pub fn load_folder(config: &Config) -> Result<Vec<Definition>, Mistakes> {
 
 /// The case types that load, and the mistakes of the others.
 pub fn load_each(config: &Config) -> Result<(Vec<Definition>, Vec<Mistake>), Mistake> {
+    let files = yaml_files(&config.case_types)?;
+    let read = files
+        .iter()
+        .map(|path| Definition::read(YamlFile::read(path)?, config))
+        .collect_vec();
+    let types = read
+        .iter()
+        .flatten()
+        .map(|each| each.case_type.clone())
+        .collect_vec();
+    let types = types.iter().map(Arc::as_ref).collect_vec();
+    // A type that cannot be read would be reported as missing by all that name it.
+    let project = (types.len() == read.len()).then_some(types.as_slice());
+
     let mut definitions: Vec<Definition> = Vec::new();
     let mut mistakes = Vec::new();
-    for path in yaml_files(&config.case_types)? {
-        match YamlFile::read(&path)
-            .map_err(Mistakes::from)
-            .and_then(|file| Definition::from_file(file, config))
-        {
+    for definition in read {
+        match definition.and_then(|each| each.check(config, project).map(|()| each)) {
             Ok(definition) => {
-                let clashes = definitions.iter().filter_map(|other| {
-                    Some((other, clash(&definition.case_type, &other.case_type)?))
-                });
-                mistakes.extend(clashes.map(|(other, what)| {
-                    Mistake::in_file(path.display(), format!("{} {what} too", other.file.name))
-                }));
+                for other in &definitions {
+                    if let Some(what) = clash(&definition.case_type, &other.case_type) {
+                        let message = format!("{} {what} too", other.file.name);
+                        mistakes.push(Mistake::in_file(&definition.file.name, message));
+                    }
+                }
                 definitions.push(definition);
             }
             Err(more) => mistakes.extend(more.0),
@@ -73,7 +93,7 @@ pub fn load_each(config: &Config) -> Result<(Vec<Definition>, Vec<Mistake>), Mis
     Ok((definitions, mistakes))
 }
 
-/// A message affects one case, so an event that does not name its case by `subject` can belong to one type only.
+/// Without `match` a message affects one case, so an event that does not name its case by `subject` can belong to one type only.
 fn clash(ours: &CaseType, theirs: &CaseType) -> Option<String> {
     if ours.name == theirs.name {
         return Some(format!("defines `{}`", ours.name));

@@ -2,12 +2,14 @@
 
 mod access;
 mod data_schema;
+mod facts;
 mod flows;
 mod graph;
 mod load;
 mod outcome;
 mod protected_fields;
 mod protection;
+mod relations;
 mod restricted_inputs;
 mod schema;
 mod schema_annotations;
@@ -29,19 +31,21 @@ use serde::Deserialize;
 
 pub use access::{Access, Audit, Grant};
 pub use data_schema::DataSchema;
+pub use facts::OwnFact;
 pub use flows::{Read, Source};
 pub use graph::{Trigger, Way};
 pub use load::{Definition, load_each, load_folder};
 pub use outcome::{LEAST_BUSY, LIMITED_TEAM, Outcome, OutcomeId, Outcomes, PREVIOUS, even_if_null};
 pub use protected_fields::ProtectedFields;
 pub use protection::{Protection, Reader};
+pub use relations::{LinkRule, PARENT, Relation};
 pub use restricted_inputs::RestrictedInputs;
 pub use schema::{FieldError, InputSchema, Schema};
 pub use schema_refs::rewritten;
 pub use sections::*;
 pub use step::{
-    DEFAULT_RESENDS, Direction, FIRST_DEFAULT_RESEND, Leg, LegKind, PeerStep, Reply, Step,
-    StepKind, Task,
+    DEFAULT_RESENDS, Direction, Each, FIRST_DEFAULT_RESEND, Failures, Leg, LegKind, PeerStep,
+    Reply, Step, StepKind, Task,
 };
 pub use versions::{SearchIndex, reconcile_versions};
 
@@ -89,6 +93,8 @@ pub struct CaseType {
     #[serde(default)]
     pub after_close: Vec<AfterClose>,
     pub retain: Option<Period>,
+    #[serde(default)]
+    pub links: IndexMap<String, LinkRule>,
     pub create: Option<Action>,
     #[serde(deserialize_with = "entries_or_default")]
     #[schemars(with = "IndexMap<String, Option<State>>")]
@@ -291,13 +297,5 @@ impl CaseType {
 
     pub fn task(&self, name: &str) -> Option<&Task> {
         self.steps.get(name)?.task()
-    }
-
-    pub fn fact_type(&self, suffix: &str) -> String {
-        format!("case.{}.{suffix}", self.name)
-    }
-
-    pub fn state_fact_type(&self, state: &str) -> String {
-        self.fact_type(&format!("state.{state}"))
     }
 }

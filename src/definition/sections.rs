@@ -167,15 +167,28 @@ fn once() -> u32 {
 }
 
 section_with_outcome! {
-    /// What a peer's fact does to a case.
+    /// What the fact of a peer, or of a linked case, does to a case.
     pub struct EventRule {
-        pub peer: String,
+        pub peer: Option<String>,
+        pub link: Option<String>,
+        #[serde(rename = "match")]
+        pub matches: Option<IndexMap<String, Template>>,
         pub from: Option<FromStates>,
         pub reference: Option<Template>,
         pub create: Option<Outcomes>,
         pub schema: Option<Schema>,
         #[serde(default)]
         pub late: Late,
+    }
+}
+
+impl EventRule {
+    /// The peer or the link that it comes from.
+    pub fn sender(&self) -> &str {
+        self.peer
+            .as_ref()
+            .or(self.link.as_ref())
+            .map_or("", String::as_str)
     }
 }
 

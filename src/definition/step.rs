@@ -1,4 +1,4 @@
-//! A step is work that a case asks of a peer or a person. `step_syntax` has how it is written.
+//! A step is work that a case asks of a peer, a person or a child case. `step_syntax` has how it is written.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{InputSchema, NotBy, Outcomes};
 use crate::calendar::{Exact, Period};
 use crate::expr::{Expression, Template, UrlTemplate};
-use crate::names::Role;
+use crate::names::{Role, StateName};
 
 const GIVE_UP: Exact = Exact::hours(24);
 const UNDO_RESEND: Exact = Exact::seconds(60);
@@ -21,9 +21,29 @@ pub const FIRST_DEFAULT_RESEND: Exact = Exact::seconds(30);
 pub struct Step {
     pub title: Option<String>,
     pub condition: Option<Expression>,
+    pub each: Option<Each>,
     pub kind: StepKind,
     /// Keys of the file that contradict each other. `validate` reports them.
     pub(super) mistakes: Vec<KeyMistake>,
+}
+
+/// Makes a step run once for every item of a list.
+#[derive(Debug)]
+pub struct Each {
+    pub items: Template,
+    /// Tells an item from the others, and from one run of the step to the next.
+    pub key: Template,
+    pub failures: Failures,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Failures {
+    /// The first item that fails makes the step fail.
+    #[default]
+    Fatal,
+    /// The step is done once every item has ended.
+    Allowed,
 }
 
 #[derive(Debug)]
@@ -52,8 +72,10 @@ pub struct Task {
     pub overdue: Option<Outcomes>,
 }
 
+/// A step that is asked for by a message or a call. A child case is asked as a peer is.
 #[derive(Debug)]
 pub struct PeerStep {
+    /// Empty for a child case.
     pub peer: String,
     pub data: Option<Template>,
     pub forward: Leg,
@@ -92,6 +114,13 @@ pub enum LegKind {
         path: UrlTemplate,
         status: Option<UrlTemplate>,
     },
+    /// A child case is opened. It answers by closing, and has failed if that is in one of these states.
+    Open {
+        type_name: String,
+        failed: Vec<StateName>,
+    },
+    /// This action is done on the child case.
+    Action(String),
 }
 
 /// What a peer's event says about a step or an undo.
@@ -118,7 +147,29 @@ impl Step {
     }
 
     pub fn peer(&self) -> Option<&str> {
-        Some(&self.as_peer_step()?.peer)
+        let step = self.as_peer_step()?;
+        self.child_type().is_none().then_some(&step.peer)
+    }
+
+    /// The type of the case that it opens, if it opens one.
+    pub fn child_type(&self) -> Option<&str> {
+        match &self.forward()?.kind {
+            LegKind::Open { type_name, .. } => Some(type_name),
+            _ => None,
+        }
+    }
+
+    /// Whether the step has failed if its child case closes in this state.
+    pub fn fails_in(&self, state: &StateName) -> bool {
+        self.forward().is_some_and(
+            |leg| matches!(&leg.kind, LegKind::Open { failed, .. } if failed.contains(state)),
+        )
+    }
+
+    pub fn allows_failures(&self) -> bool {
+        self.each
+            .as_ref()
+            .is_some_and(|each| each.failures == Failures::Allowed)
     }
 
     pub fn forward(&self) -> Option<&Leg> {
@@ -139,8 +190,13 @@ impl Step {
     }
 
     pub fn can_fail(&self) -> bool {
-        self.forward()
-            .is_some_and(|leg| leg.failed.is_some() || leg.is_post() || leg.give_up.is_some())
+        let can_fail = |leg: &Leg| {
+            leg.failed.is_some()
+                || leg.is_post()
+                || leg.give_up.is_some()
+                || matches!(leg.kind, LegKind::Open { .. })
+        };
+        !self.allows_failures() && self.forward().is_some_and(can_fail)
     }
 }
 
@@ -163,7 +219,7 @@ impl Leg {
     pub fn request(&self) -> Option<&str> {
         match &self.kind {
             LegKind::Request(kind) => Some(kind),
-            LegKind::Reaction | LegKind::Post { .. } => None,
+            _ => None,
         }
     }
 
@@ -189,10 +245,11 @@ impl Leg {
     }
 
     /// A message that a state awaits needs no limit of its own, since the state's timeout ends that wait.
+    /// A child case has none either, since it may well take months.
     pub fn give_up_limit(&self, is_awaited: bool) -> Option<Exact> {
         let ends_with_its_state =
             is_awaited && self.direction == Direction::Forward && !self.is_post();
-        if ends_with_its_state {
+        if ends_with_its_state || matches!(self.kind, LegKind::Open { .. }) {
             self.give_up
         } else {
             Some(self.give_up_after())

@@ -10,11 +10,12 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer};
 
 use super::step::KeyMistake;
-use super::{Direction, Leg, LegKind, PeerStep, Step, StepKind, Task};
+use super::{Direction, Each, Failures, Leg, LegKind, PeerStep, Step, StepKind, Task};
 use crate::calendar::Exact;
 use crate::expr::{Expression, Template, UrlTemplate};
+use crate::names::StateName;
 
-/// A reaction, unless it has `request`, `post` or `task`.
+/// A reaction, unless it has `request`, `post`, `task` or `case`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WrittenStep {
@@ -25,20 +26,38 @@ struct WrittenStep {
     request: Option<String>,
     post: Option<UrlTemplate>,
     task: Option<Task>,
+    /// The type of the child case that it opens.
+    case: Option<String>,
+    /// A list. The step runs once for every `item` of it.
+    each: Option<Template>,
+    key: Option<Template>,
+    failures: Option<Failures>,
     data: Option<Template>,
     status: Option<UrlTemplate>,
     done: Option<String>,
-    failed: Option<String>,
+    failed: Option<Failed>,
     error: Option<String>,
     resend: Option<Exact>,
     give_up: Option<Exact>,
     undo: Option<WrittenLeg>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    expecting = "expected an event's type, or for a `case` a list of its states"
+)]
+enum Failed {
+    Event(String),
+    States(Vec<StateName>),
+}
+
 // A step repeats these keys, because `#[serde(flatten)]` would let unknown ones through.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename = "Undo")]
 struct WrittenLeg {
+    /// The action that undoes a child case.
+    action: Option<String>,
     request: Option<String>,
     post: Option<UrlTemplate>,
     status: Option<UrlTemplate>,
@@ -69,6 +88,10 @@ impl From<WrittenStep> for Step {
             request,
             post,
             task,
+            case,
+            each,
+            key,
+            failures,
             data,
             status,
             done,
@@ -78,7 +101,14 @@ impl From<WrittenStep> for Step {
             give_up,
             undo,
         } = written;
+        let (failed, failed_states) = match failed {
+            Some(Failed::Event(state)) if case.is_some() => (None, vec![state.into()]),
+            Some(Failed::Event(kind)) => (Some(kind), Vec::new()),
+            Some(Failed::States(states)) => (None, states),
+            None => (None, Vec::new()),
+        };
         let leg = WrittenLeg {
+            action: None,
             request,
             post,
             status,
@@ -90,22 +120,61 @@ impl From<WrittenStep> for Step {
         };
         let mut mistakes = Mistakes::default();
         let mut require = |holds, message| mistakes.require(holds, Direction::Forward, message);
-        let kinds = [leg.request.is_some(), leg.post.is_some(), task.is_some()];
+        let kinds = [
+            leg.request.is_some(),
+            leg.post.is_some(),
+            task.is_some(),
+            case.is_some(),
+        ];
         require(
             kinds.into_iter().filter(|is_given| *is_given).count() <= 1,
-            "a step has only one of `request`, `post` and `task`",
+            "a step has only one of `request`, `post`, `task` and `case`",
         );
-        let asks = leg.request.is_some() || leg.post.is_some();
+        let asks = leg.request.is_some() || leg.post.is_some() || case.is_some();
         require(
             asks || (data.is_none() && undo.is_none()),
-            "`data` and `undo` need `request` or `post`",
+            "`data` and `undo` need `request` or `post`, or `case`",
         );
+        require(
+            case.is_some() || failed_states.is_empty(),
+            "`failed` names one event; a list of states is for a `case`",
+        );
+        require(
+            each.is_some() == key.is_some(),
+            "`each` and `key` go together",
+        );
+        require(
+            each.is_some() || failures.is_none(),
+            "`failures` needs `each`",
+        );
+        require(
+            each.is_none() || asks || task.is_some(),
+            "a reaction answers one fact, so it takes no `each`",
+        );
+        let each = each.zip(key).map(|(items, key)| Each {
+            items,
+            key,
+            failures: failures.unwrap_or_default(),
+        });
         let kind = if let Some(task) = task {
             require(
                 peer.is_none() && !leg.has_keys_for_answers(),
-                "a task is for a person: beside `task` it takes only `title` and `if`",
+                "a task is for a person: beside `task` it takes only `title`, `if` and `each`",
             );
             StepKind::Task(Box::new(task))
+        } else if let Some(type_name) = case {
+            require(peer.is_none(), "a `case` step has no `peer`");
+            let opens = LegKind::Open {
+                type_name,
+                failed: failed_states,
+            };
+            StepKind::Peer(Box::new(PeerStep {
+                peer: String::new(),
+                data,
+                forward: leg.into_leg_of_child(Direction::Forward, opens, &mut mistakes),
+                undo: undo.map(|undo| undo.into_undo_of_child(&mut mistakes)),
+                call_time: Duration::ZERO,
+            }))
         } else {
             require(peer.is_some(), "a step needs a `peer`, or a `task`");
             StepKind::Peer(Box::new(PeerStep {
@@ -119,6 +188,7 @@ impl From<WrittenStep> for Step {
         Self {
             title,
             condition,
+            each,
             kind,
             mistakes: mistakes.0,
         }
@@ -134,9 +204,43 @@ impl WrittenLeg {
             || self.resend.or(self.give_up).is_some()
     }
 
+    fn into_undo_of_child(mut self, mistakes: &mut Mistakes) -> Leg {
+        mistakes.require(
+            self.action.is_some() && self.request.is_none() && self.post.is_none(),
+            Direction::Undo,
+            "a child case is undone by one of its actions: write `{action: NAME}`",
+        );
+        let action = LegKind::Action(self.action.take().unwrap_or_default());
+        self.into_leg_of_child(Direction::Undo, action, mistakes)
+    }
+
+    fn into_leg_of_child(
+        mut self,
+        direction: Direction,
+        kind: LegKind,
+        mistakes: &mut Mistakes,
+    ) -> Leg {
+        let give_up = self.give_up.take();
+        mistakes.require(
+            !self.has_keys_for_answers(),
+            direction,
+            "a child case answers by itself, so this takes no `done`, `error`, `status` or `resend`",
+        );
+        Leg {
+            direction,
+            kind,
+            done: None,
+            failed: None,
+            error: None,
+            resend: None,
+            give_up,
+        }
+    }
+
     fn into_leg(self, direction: Direction, mistakes: &mut Mistakes) -> Leg {
         let mut require = |holds, message| mistakes.require(holds, direction, message);
         let is_post = self.post.is_some();
+        require(self.action.is_none(), "`action` undoes only a `case` step");
         if direction == Direction::Undo {
             require(
                 self.request.is_some() != is_post,

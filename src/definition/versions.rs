@@ -159,6 +159,12 @@ impl CaseType {
                 own.roles = newest.roles.clone();
             }
         }
+        for (name, own) in &mut self.links {
+            if let Some(newest) = newest.links.get(name) {
+                own.roles = newest.roles.clone();
+                own.visible = newest.visible;
+            }
+        }
         for (name, own) in &mut self.documents {
             if let Some(newest) = newest.documents.get(name) {
                 own.upload = newest.upload.clone();

@@ -26,3 +26,8 @@ impl<Key, Value> quick_cache::Weighter<Key, Weighed<Value>> for ByBytes {
 pub fn weighed_cache<Key: Eq + Hash, Value: Clone>(bytes: u64) -> WeighedCache<Key, Value> {
     Cache::with_weighter((bytes / TYPICAL_BYTES) as usize, bytes, ByBytes)
 }
+
+/// A cache for many items is split into shards, and takes no item that is larger than one of those.
+pub fn cache_for_few<Key: Eq + Hash, Value: Clone>(bytes: u64) -> WeighedCache<Key, Value> {
+    Cache::with_weighter(16, bytes, ByBytes)
+}

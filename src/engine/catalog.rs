@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::Failure;
-use crate::case::Case;
+use crate::case::{Case, OtherCase};
 use crate::config::{Config, YamlFile};
 use crate::definition::{CaseType, Definition, reconcile_versions};
 use crate::store::{IfStored, Store, StoreError, StoredVersion};
@@ -237,6 +237,35 @@ impl Catalog {
         Box::pin(self.refresh()).await?;
         self.version(&case.type_name, case.type_version)
             .ok_or_else(|| Failure::UnknownVersion(case.type_name.clone(), case.type_version))
+    }
+
+    /// Whether the case may listen for this fact under this link. A version that this instance does not know may.
+    pub(super) fn may_hear(&self, case: &OtherCase, link: &str, fact_type: &str) -> bool {
+        let known = self.known.read();
+        let Some(versions) = known.versions.get(&case.type_name) else {
+            return true;
+        };
+        versions
+            .iter()
+            .any(|version| version.hears_through(link, fact_type))
+            || versions
+                .iter()
+                .all(|version| version.version != case.type_version)
+            || known
+                .unreadable
+                .iter()
+                .any(|each| each.name == case.type_name)
+    }
+
+    /// Whether some event goes by `match`.
+    pub fn has_match_rules(&self) -> bool {
+        let known = self.known.read();
+        let mut rules = known
+            .versions
+            .values()
+            .flat_map(|versions| versions.iter())
+            .flat_map(|version| version.events.values());
+        rules.any(|rule| rule.matches.is_some())
     }
 
     /// Newest first.

@@ -36,6 +36,8 @@ pub enum Excess {
     Memory(ByteSize),
     #[error("the case's `search` fields would have more than {0} different values and words")]
     SearchTerms(usize),
+    #[error("the messages to its linked and child cases would have more than {0} together")]
+    CaseMessages(ByteSize),
 }
 
 impl Failure {

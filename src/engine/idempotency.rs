@@ -8,6 +8,7 @@ use uuid::Uuid;
 use super::{Engine, Failure};
 use crate::case::Actor;
 use crate::expr::json::to_text;
+use crate::message::MatchedCase;
 use crate::store::{KeyRow, StoredKey};
 
 #[derive(Debug, Clone, Copy)]
@@ -22,6 +23,14 @@ impl IdempotencyKey {
         Self {
             key: digest(&[&actor.tenant, &actor.id, key]),
             request: digest(&[path, &to_text(&Sorted(body))]),
+        }
+    }
+
+    /// Makes an event with `match` take effect once on each of its cases.
+    pub(super) fn of_match(MatchedCase { original, case }: MatchedCase) -> Self {
+        Self {
+            key: digest(&[&original.to_string(), &case.to_string()]),
+            request: original.0,
         }
     }
 

@@ -16,17 +16,23 @@ pub struct Locator {
 
 impl Engine {
     pub async fn locate(&self, actor: &Actor, locator: &Locator) -> Result<CaseId, Failure> {
-        let found = match locator.case.parse() {
+        self.id_of(actor, &locator.case)
+            .await?
+            .ok_or(Failure::NotFound("case"))
+    }
+
+    pub(super) async fn id_of(
+        &self,
+        actor: &Actor,
+        number_or_id: &str,
+    ) -> Result<Option<CaseId>, Failure> {
+        Ok(match number_or_id.parse() {
             Ok(id) => Some(CaseId(id)),
-            Err(_) if is_number(&locator.case) => {
-                self.session()
-                    .name(&actor.tenant, &locator.case)
-                    .await?
-                    .case
+            Err(_) if is_number(number_or_id) => {
+                self.session().name(&actor.tenant, number_or_id).await?.case
             }
             Err(_) => None,
-        };
-        found.ok_or(Failure::NotFound("case"))
+        })
     }
 
     pub fn may_see(&self, actor: &Arc<Actor>, type_name: &str, case: &Case) -> bool {

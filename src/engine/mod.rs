@@ -17,6 +17,7 @@ mod gates;
 mod handoff;
 mod idempotency;
 mod inbound;
+mod links;
 mod loader;
 mod locator;
 mod long_poll;
@@ -76,6 +77,7 @@ pub struct Engine {
     pub peers: Peers,
     pub people: Arc<People>,
     pick_locks: rosters::PickLocks,
+    broadcast_slots: inbound::BroadcastSlots,
     store: Store,
     post_commit: Arc<PostCommit>,
     complete_indexes: reindexing::CompleteIndexes,
@@ -109,6 +111,7 @@ impl Engine {
             peers: Peers::new(&config)?,
             people: Arc::new(People::new(store.clone())),
             pick_locks: Default::default(),
+            broadcast_slots: Default::default(),
             complete_indexes: Default::default(),
             loader: Loader::start(store.clone()),
             access_log: AccessLog::start(store.clone()),

@@ -105,6 +105,11 @@ impl<'a> Opening<'a> {
         })
     }
 
+    /// For a child case, whose id its parent has chosen.
+    pub fn with_id(self, id: CaseId) -> Self {
+        Self { id, ..self }
+    }
+
     /// Until the decision says otherwise, someone who could be an `own` caller is taken to be one.
     /// A look at the shared references would tell them which exist.
     pub fn expect_creator(&mut self, actor: &Actor) {

@@ -1,27 +1,29 @@
 //! Turns a change into the rows that store it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::Engine;
 use super::idempotency::digest;
 use crate::case::{
-    BlobId, Case, CaseId, Change, Disposition, Event, InboxId, SearchTerm, private_reference_key,
-    reference_key, terms,
+    BlobId, Case, CaseId, CaseMessage, Change, Disposition, Event, InboxId, OtherCase, Purpose,
+    SearchTerm, private_reference_key, reference_key, terms,
 };
-use crate::expr::footprint;
 use crate::expr::json::to_text;
-use crate::message::{self, Sendable, Sender};
+use crate::expr::{JsonText, footprint};
+use crate::message::{self, CaseEnvelope, Sendable, Sender};
 use crate::names::DEFAULT_TENANT;
 use crate::store::{
     CaseRow, ErasureRow, HistoryRow, MessageState, Replaced, Settlement, StoredCase, Write,
-    weight_of,
+    split_parts, weight_of,
 };
 
 impl Engine {
     /// Gives the changed case, and its rows.
     pub(super) fn rows_of(&self, change: Change, before: &StoredCase) -> (Arc<Case>, Write) {
-        let case = Arc::new(change.case);
+        let mut case = change.case;
+        let (progress, parts) = split_parts(&before.case, &mut case);
+        let case = Arc::new(case);
         let mut write = Write::default();
         for entry in &change.entries {
             write.history.push(HistoryRow {
@@ -39,10 +41,12 @@ impl Engine {
         }
         for request in change.requests {
             match message::request(&case, request) {
-                Sendable::Message(message) => write.outbox.push(message),
-                Sendable::Call(call) => write.calls.push(call),
+                Some(Sendable::Message(message)) => write.outbox.push(message),
+                Some(Sendable::Call(call)) => write.calls.push(call),
+                None => {}
             }
         }
+        write.case_messages = self.envelopes_of(&case, change.case_messages);
         for (event, disposition) in change.released {
             let sender = sender_for(&case, &event);
             write.outbox.extend(message::error_event(
@@ -54,7 +58,8 @@ impl Engine {
                 .settlements
                 .push(settlement_of(&case, &event, disposition));
         }
-        let mut row = self.case_row(case.clone(), before);
+        let mut row = self.case_row(case.clone(), progress, before);
+        row.parts = parts;
         row.withdrawal = change.withdraws;
         if change.erases {
             row.erasure = Some(erasure_row(&before.case));
@@ -63,15 +68,48 @@ impl Engine {
         (case, write)
     }
 
-    fn case_row(&self, case: Arc<Case>, stored: &StoredCase) -> CaseRow {
+    /// Leaves out the facts that no version of the linked case's type listens for.
+    fn envelopes_of(
+        &self,
+        case: &Case,
+        mut messages: Vec<CaseMessage>,
+    ) -> Vec<(CaseEnvelope, JsonText)> {
+        if messages.is_empty() {
+            return Vec::new();
+        }
+        let linked: HashMap<CaseId, &OtherCase> = case
+            .runtime
+            .links
+            .iter()
+            .map(|link| (link.case.id, &link.case))
+            .collect();
+        messages.retain(
+            |message| match (&message.purpose, linked.get(&message.to)) {
+                (Purpose::Fact { link, kind }, Some(other)) => {
+                    self.catalog.may_hear(other, link, kind)
+                }
+                _ => true,
+            },
+        );
+        let (sender, now) = (OtherCase::from(case), self.clock.now());
+        messages
+            .into_iter()
+            .map(|message| CaseEnvelope::wrap(message, &sender, &case.tenant, now))
+            .collect()
+    }
+
+    fn case_row(&self, case: Arc<Case>, progress: String, stored: &StoredCase) -> CaseRow {
         let before = &*stored.case;
         let is_new = before.is_unopened();
-        let progress = to_text(&case.runtime);
+
         CaseRow {
             data: has_new_data(before, &case).then(|| to_text(&case.data)),
             stamp: rand::random(),
-            weight: weight_of(&progress) + footprint(&case.data),
+            weight: weight_of(&progress)
+                + footprint(&case.data)
+                + case.runtime.stored_apart.unwrap_or(0),
             progress,
+            parts: Vec::new(),
             replaces: (!is_new).then(|| Replaced {
                 stamp: stored.stamp,
                 counted_as: before.into(),

@@ -20,6 +20,10 @@ impl Engine {
         if write.outbox.iter().any(|message| is_over(&message.body)) {
             return Err(Excess::Text(limit));
         }
+        let memory = limit.as_u64().saturating_mul(MEMORY_FACTOR);
+        if write.cost_of_case_messages() as u64 > memory {
+            return Err(Excess::CaseMessages(ByteSize(memory)));
+        }
         let Some(row) = &write.case else {
             return Ok(());
         };
@@ -35,7 +39,6 @@ impl Engine {
         {
             return Err(Excess::Text(limit));
         }
-        let memory = limit.as_u64().saturating_mul(MEMORY_FACTOR);
         if row.weight as u64 > memory && row.weight > before.weight {
             return Err(Excess::Memory(ByteSize(memory)));
         }

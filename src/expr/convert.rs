@@ -9,15 +9,23 @@ use cel::common::types::{
 };
 use cel::common::value::Val;
 use chrono::{DateTime, SecondsFormat, Utc};
+use itertools::Itertools;
 use serde_json::Value;
 
 use crate::calendar::Calendar;
+
+type FieldOf<'a> = dyn Fn(&str) -> Option<Binding<'a>> + 'a;
 
 /// What a variable holds.
 pub enum Binding<'a> {
     Json(Cow<'a, Value>),
     Time(DateTime<Utc>),
     Fields(Vec<(&'a str, Binding<'a>)>),
+    /// An object whose fields are worked out only when they are read. It has `names`, and any other that is asked for.
+    Lazy {
+        names: Vec<&'a str>,
+        field: Box<FieldOf<'a>>,
+    },
     /// It is no value, but what the functions in `dates` go by.
     Calendar(&'a Calendar),
 }
@@ -33,9 +41,14 @@ impl Binding<'_> {
         Self::Json(Cow::Owned(value.into()))
     }
 
-    /// Converts only the fields that are `wanted`, so that an expression does not pay for
-    /// large data that it never reads.
-    pub(super) fn to_cel(&self, wanted: &dyn Fn(&str) -> bool) -> Box<dyn Val> {
+    /// Converts only the fields that these paths lead into, so that an expression does not pay for
+    /// large data that it never reads. An empty path stands for all of it.
+    pub(super) fn to_cel(&self, paths: &[&[String]]) -> Box<dyn Val> {
+        let wanted = |name: &str| {
+            paths
+                .iter()
+                .any(|path| path.first().is_none_or(|first| first == name))
+        };
         match self {
             Self::Json(value) => match value.as_object() {
                 Some(fields) => {
@@ -48,10 +61,37 @@ impl Binding<'_> {
             Self::Time(time) => Box::new(CelTimestamp::from(time.fixed_offset())),
             Self::Fields(fields) => {
                 let fields = fields.iter().filter(|(name, _)| wanted(name));
-                map(fields.map(|(name, field)| (*name, field.to_cel(&|_| true))))
+                map(fields.map(|(name, field)| (*name, field.to_cel(&[&[]]))))
+            }
+            Self::Lazy { names, field } => {
+                let selected = paths
+                    .iter()
+                    .filter_map(|path| path.first().map(String::as_str));
+                let names = names
+                    .iter()
+                    .copied()
+                    .filter(|name| wanted(name))
+                    .chain(selected);
+                map(names.unique().filter_map(|name| {
+                    Some((name, field(name)?.to_cel(&paths_within(paths, name))))
+                }))
             }
         }
     }
+}
+
+/// What is left of the paths that lead into this field.
+pub(super) fn paths_within<'p>(
+    paths: &'p [impl AsRef<[String]>],
+    field: &str,
+) -> Vec<&'p [String]> {
+    let within = paths
+        .iter()
+        .filter_map(|path| match path.as_ref().split_first() {
+            Some((first, rest)) => (first == field).then_some(rest),
+            None => Some(&[][..]),
+        });
+    within.collect()
 }
 
 fn map<'a>(fields: impl Iterator<Item = (&'a str, Box<dyn Val>)>) -> Box<dyn Val> {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::budget::Budget;
-use super::convert::{Binding, to_json};
+use super::convert::{Binding, paths_within, to_json};
 use super::{aggregates, arithmetic, budget, dates, metering, patterns, syntax};
 
 const MAX_SOURCE_BYTES: usize = 2_000;
@@ -189,7 +189,7 @@ impl Expression {
             if context.get_variable(name).is_none()
                 && let Some(binding) = scope(name)
             {
-                let value = binding.to_cel(&|field| self.reads(name, field));
+                let value = binding.to_cel(&paths_within(&self.uses.paths, name));
                 context.add_variable_as_val(name, value);
             }
         }
@@ -201,14 +201,6 @@ impl Expression {
         context.set_interrupt(&is_spent);
         budget::reset(budget);
         context.resolve(&self.tree)
-    }
-
-    fn reads(&self, variable: &str, field: &str) -> bool {
-        self.uses.paths.iter().any(|path| match path.as_slice() {
-            [root] => root == variable,
-            [root, selected, ..] => root == variable && selected == field,
-            [] => false,
-        })
     }
 }
 

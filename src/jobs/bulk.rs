@@ -62,7 +62,7 @@ pub struct Bulk {
 
 impl Bulk {
     /// Refuses what every case would refuse.
-    pub(super) fn plan(
+    pub(super) async fn plan(
         &self,
         engine: &Engine,
         actor: &Arc<Actor>,
@@ -77,7 +77,7 @@ impl Bulk {
         if self.action.is_none() && query.state.is_none() {
             query.closed = query.wants_closed().or(Some(false));
         }
-        let filter = query.filter(engine, actor, Some(&self.type_name))?;
+        let filter = query.filter(engine, actor, Some(&self.type_name)).await?;
         let newest = versions.last().ok_or(Failure::NotFound("case type"))?;
         let assignment = Assignment {
             assignee: self.assignee.clone(),
@@ -132,7 +132,7 @@ impl Bulk {
     }
 
     pub(super) async fn run(&self, runner: &mut Runner<'_>) -> Result<(), Halt> {
-        let (filter, verb) = self.plan(runner.engine, runner.actor)?;
+        let (filter, verb) = self.plan(runner.engine, runner.actor).await?;
         let input = Value::Object(self.input.clone().unwrap_or_default());
         let versions = runner.engine.catalog.versions_of(&self.type_name);
         let mut at_once = INPUT_BYTES_AT_ONCE / footprint(&input);

@@ -32,7 +32,7 @@ pub struct Erase {
 }
 
 impl Erase {
-    pub(super) fn filter(
+    pub(super) async fn filter(
         &self,
         engine: &Engine,
         actor: &Arc<Actor>,
@@ -45,7 +45,7 @@ impl Erase {
             is_for_repair: true,
             ..ListQuery::of_change(&self.filter)?
         };
-        query.filter(engine, actor, self.type_name.as_deref())
+        query.filter(engine, actor, self.type_name.as_deref()).await
     }
 
     pub(super) async fn run(&self, runner: &mut Runner<'_>) -> Result<(), Halt> {
@@ -55,7 +55,7 @@ impl Erase {
             (true, false) => "erased",
         };
         let job = EachCase {
-            filter: self.filter(runner.engine, runner.actor)?,
+            filter: self.filter(runner.engine, runner.actor).await?,
             command: runner.operate(Intervention::Erase, &self.reason),
             dry_run: self.dry_run,
             // Each erasure purges on a connection of its own.

@@ -75,16 +75,18 @@ impl Export {
         )
     }
 
-    pub(super) fn filter(
+    pub(super) async fn filter(
         &self,
         engine: &Engine,
         actor: &Arc<Actor>,
     ) -> Result<ListFilter, Failure> {
-        ListQuery::of_job(&self.filter)?.filter(engine, actor, self.type_name.as_deref())
+        ListQuery::of_job(&self.filter)?
+            .filter(engine, actor, self.type_name.as_deref())
+            .await
     }
 
     pub(super) async fn run(&self, runner: &mut Runner<'_>) -> Result<(), Halt> {
-        let filter = self.filter(runner.engine, runner.actor)?;
+        let filter = self.filter(runner.engine, runner.actor).await?;
         let fields = self.fields(runner.engine, runner.actor);
         loop {
             // A case has many events, so fewer cases make a page of those.

@@ -71,16 +71,16 @@ impl Work {
     }
 
     /// Refuses at once what could only fail later.
-    pub(super) fn check(&self, engine: &Engine, actor: &Arc<Actor>) -> Result<(), Failure> {
+    pub(super) async fn check(&self, engine: &Engine, actor: &Arc<Actor>) -> Result<(), Failure> {
         match self {
-            Self::Export(export) => export.filter(engine, actor).map(drop),
-            Self::Migration(migrate) => migrate.plan(engine, actor).map(drop),
-            Self::Bulk(bulk) => bulk.plan(engine, actor).map(drop),
-            Self::Report(report) => report.plan(engine, actor).map(drop),
-            Self::Erasure(erase) => erase.filter(engine, actor).map(drop),
-            Self::Packets(packets) => packets.filter(engine, actor).map(drop),
-            Self::Recalculation(recalculate) => recalculate.filter(engine, actor).map(drop),
-            Self::Replay(replay) => replay.check(engine, actor),
+            Self::Export(export) => export.filter(engine, actor).await.map(drop),
+            Self::Migration(migrate) => migrate.plan(engine, actor).await.map(drop),
+            Self::Bulk(bulk) => bulk.plan(engine, actor).await.map(drop),
+            Self::Report(report) => report.plan(engine, actor).await.map(drop),
+            Self::Erasure(erase) => erase.filter(engine, actor).await.map(drop),
+            Self::Packets(packets) => packets.filter(engine, actor).await.map(drop),
+            Self::Recalculation(recalculate) => recalculate.filter(engine, actor).await.map(drop),
+            Self::Replay(replay) => replay.check(engine, actor).await,
             Self::Packet { .. } | Self::Import(_) | Self::Inbox(..) | Self::Outbox(..) => Ok(()),
         }
     }

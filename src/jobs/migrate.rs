@@ -50,7 +50,11 @@ pub struct Migrate {
 }
 
 impl Migrate {
-    pub(super) fn plan(&self, engine: &Engine, actor: &Arc<Actor>) -> Result<Migration, Failure> {
+    pub(super) async fn plan(
+        &self,
+        engine: &Engine,
+        actor: &Arc<Actor>,
+    ) -> Result<Migration, Failure> {
         let target = engine
             .catalog
             .version(&self.type_name, self.to)
@@ -73,7 +77,7 @@ impl Migrate {
             }
             _ => {}
         }
-        self.list(engine, actor)?;
+        self.list(engine, actor).await?;
         let older = || {
             versions
                 .iter()
@@ -116,11 +120,11 @@ impl Migrate {
         let engine = runner.engine;
         engine.catalog.refresh().await?;
         let command = runner.operate(
-            Intervention::Migrate(self.plan(engine, runner.actor)?),
+            Intervention::Migrate(self.plan(engine, runner.actor).await?),
             &self.reason,
         );
         let job = EachCase {
-            filter: self.list(engine, runner.actor)?,
+            filter: self.list(engine, runner.actor).await?,
             command,
             dry_run: self.dry_run,
             at_once: Limit::MOST,
@@ -137,7 +141,7 @@ impl Migrate {
         job.run(runner).await
     }
 
-    fn list(&self, engine: &Engine, actor: &Arc<Actor>) -> Result<ListFilter, Failure> {
+    async fn list(&self, engine: &Engine, actor: &Arc<Actor>) -> Result<ListFilter, Failure> {
         let mut query = ListQuery {
             sort: Sort::OLDEST,
             is_for_repair: true,
@@ -146,7 +150,7 @@ impl Migrate {
         if !self.include_closed {
             query.closed = query.wants_closed().or(Some(false));
         }
-        query.filter(engine, actor, Some(&self.type_name))
+        query.filter(engine, actor, Some(&self.type_name)).await
     }
 
     fn is_due(&self, case: &Case) -> bool {

@@ -21,6 +21,7 @@ mod queue;
 mod reason;
 mod recalculate;
 pub mod reconciliation;
+mod related_audit;
 mod replay;
 mod report;
 mod runner;

@@ -51,7 +51,7 @@ struct Person {
 }
 
 impl Packets {
-    pub(super) fn filter(
+    pub(super) async fn filter(
         &self,
         engine: &Engine,
         actor: &Arc<Actor>,
@@ -61,7 +61,9 @@ impl Packets {
             is_for_staff: self.person.is_some(),
             ..ListQuery::of_job(&self.filter)?
         };
-        let filter = query.filter(engine, actor, self.type_name.as_deref())?;
+        let filter = query
+            .filter(engine, actor, self.type_name.as_deref())
+            .await?;
         let Some(person) = &self.person else {
             return Ok(filter);
         };
@@ -93,7 +95,7 @@ impl Packets {
 
     pub(super) async fn run(&self, runner: &mut Runner<'_>) -> Result<(), Halt> {
         let (engine, caller) = (runner.engine, runner.actor);
-        let filter = self.filter(engine, caller)?;
+        let filter = self.filter(engine, caller).await?;
         let matches = engine.session().count(&filter).await?;
         if matches > MAX_CASES {
             return Err(Halt::Failed(format!(

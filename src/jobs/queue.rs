@@ -31,7 +31,7 @@ pub async fn submit(
     if let Some(earlier) = engine.stored_key(key).await? {
         return Ok((earlier.subject, true));
     }
-    work.check(engine, actor)?;
+    work.check(engine, actor).await?;
     check_room(engine, actor).await?;
     let id = Uuid::now_v7();
     let job = NewJob {

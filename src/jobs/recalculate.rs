@@ -26,7 +26,7 @@ pub struct Recalculate {
 }
 
 impl Recalculate {
-    pub(super) fn filter(
+    pub(super) async fn filter(
         &self,
         engine: &Engine,
         actor: &Arc<Actor>,
@@ -36,7 +36,7 @@ impl Recalculate {
             closed: Some(false),
             ..ListQuery::default()
         };
-        query.filter(engine, actor, self.type_name.as_deref())
+        query.filter(engine, actor, self.type_name.as_deref()).await
     }
 
     pub(super) async fn run(&self, runner: &mut Runner<'_>) -> Result<(), Halt> {
@@ -59,7 +59,7 @@ impl Recalculate {
             })
         };
         let job = EachCase {
-            filter: self.filter(engine, runner.actor)?,
+            filter: self.filter(engine, runner.actor).await?,
             command,
             dry_run: self.dry_run,
             at_once: Limit::MOST,

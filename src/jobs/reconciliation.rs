@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 use uuid::Uuid;
 
+use super::related_audit;
 use crate::case::{
     Actor, Attempt, AttemptStatus, Case, CaseId, Command, Concern, Intervention, Route, TimerKind,
     Verb, WaitsFor,
@@ -85,9 +86,18 @@ async fn findings_among(engine: &Engine, cases: &[CaseId]) -> Result<Vec<Finding
         }
         audits => audits?,
     };
+    drop(session);
+    let cases: Vec<&Case> = audits
+        .iter()
+        .filter_map(|audit| audit.case.as_ref().ok())
+        .collect();
+    let mut between_cases = related_audit::problems(engine, &cases).await?;
     Ok(audits
         .into_iter()
-        .filter_map(|audit| finding(engine, audit))
+        .filter_map(|audit| {
+            let known = between_cases.remove(&CaseId(audit.label.id));
+            finding(engine, audit, known)
+        })
         .collect())
 }
 
@@ -121,7 +131,7 @@ pub async fn flag(engine: &Engine, finding: &Finding) -> Result<(), Failure> {
     }
 }
 
-fn finding(engine: &Engine, audit: Audit) -> Option<Finding> {
+fn finding(engine: &Engine, audit: Audit, between_cases: Option<String>) -> Option<Finding> {
     let case = match &audit.case {
         Ok(case) => case,
         Err(StoreError::NewerFormat) => return None,
@@ -143,7 +153,8 @@ fn finding(engine: &Engine, audit: Audit) -> Option<Finding> {
             .as_ref()
             .and_then(|history| history_problem(case, history))
             .or_else(|| outbox_problem(case, &audit.pending))
-            .or_else(|| standstill(&case_type, case, &audit.pending))?,
+            .or_else(|| standstill(&case_type, case, &audit.pending))
+            .or(between_cases)?,
     };
     Some(Finding {
         is_flagged: is_flagged(case, &Concern::Audit),
@@ -219,7 +230,7 @@ fn standstill(case_type: &CaseType, case: &Case, pending: &PendingWork) -> Optio
         !will_move(case_type, case, attempt)
             && !is_flagged(case, &Concern::Attempt(attempt.operation))
     })?;
-    Some(format!("nothing will move the step `{}`", stranded.step))
+    Some(format!("nothing will move {}", stranded.label()))
 }
 
 fn will_move(case_type: &CaseType, case: &Case, attempt: &Attempt) -> bool {
@@ -231,7 +242,7 @@ fn will_move(case_type: &CaseType, case: &Case, attempt: &Attempt) -> bool {
             .attempts
             .iter()
             .any(|other| other.operation != attempt.operation && other.is_in_the_way()),
-        _ if attempt.wakes_at().is_some() => true,
+        _ if attempt.wakes_at().is_some() || attempt.waits_for() == WaitsFor::Child => true,
         // Only the peer's reply can, which needs the state to be listening.
         _ => {
             let is_call = attempt

@@ -44,7 +44,7 @@ pub struct Replay {
 }
 
 impl Replay {
-    pub(super) fn check(&self, engine: &Engine, actor: &Arc<Actor>) -> Result<(), Failure> {
+    pub(super) async fn check(&self, engine: &Engine, actor: &Arc<Actor>) -> Result<(), Failure> {
         let allowed = engine.config.broker.replay_queues.get(&actor.tenant);
         if self.queue == format!("{}.inbox", engine.config.broker.prefix) {
             return Err(Refusal::invalid("/queue", "must name a subscriber's queue").into());
@@ -56,23 +56,23 @@ impl Replay {
             );
             return Err(Refusal::invalid("/queue", detail).into());
         }
-        self.filter(engine, actor).map(drop)
+        self.filter(engine, actor).await.map(drop)
     }
 
-    fn filter(&self, engine: &Engine, actor: &Arc<Actor>) -> Result<ListFilter, Failure> {
+    async fn filter(&self, engine: &Engine, actor: &Arc<Actor>) -> Result<ListFilter, Failure> {
         let query = ListQuery {
             sort: Sort::OLDEST,
             created_before: self.until.map(|time| time.to_rfc3339()),
             ..ListQuery::default()
         };
-        query.filter(engine, actor, self.type_name.as_deref())
+        query.filter(engine, actor, self.type_name.as_deref()).await
     }
 
     pub(super) async fn run(&self, runner: &mut Runner<'_>) -> Result<(), Halt> {
         // The configuration may have changed while the job waited.
-        self.check(runner.engine, runner.actor)?;
+        self.check(runner.engine, runner.actor).await?;
         let engine = runner.engine;
-        let filter = self.filter(engine, runner.actor)?;
+        let filter = self.filter(engine, runner.actor).await?;
         loop {
             let started = Instant::now();
             let (cases, next) = match self.case {

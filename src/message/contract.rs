@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::Exchange;
-use crate::definition::{CaseType, Direction};
+use crate::definition::{CaseType, Direction, OwnFact};
 use crate::expr::{Part, Template};
 
 pub struct SentMessage {
@@ -41,18 +41,19 @@ pub fn sent_messages(case_type: &CaseType) -> Vec<SentMessage> {
     messages
 }
 
+/// What comes through a link is left out, since it never passes the broker.
 pub fn heard_messages(case_type: &CaseType) -> Vec<HeardMessage<'_>> {
-    let facts = case_type.events.iter().map(|(kind, rule)| {
+    let facts = case_type.events.iter().filter_map(|(kind, rule)| {
         let data = rule
             .schema
             .as_ref()
             .map_or_else(|| json!({}), |schema| schema.json.clone());
-        HeardMessage {
+        Some(HeardMessage {
             kind,
-            peer: &rule.peer,
+            peer: rule.peer.as_ref()?,
             is_reply: false,
             data,
-        }
+        })
     });
     let replies = case_type.steps.values().flat_map(|step| {
         let peer = step.peer().unwrap_or_default();
@@ -106,39 +107,21 @@ fn own_facts(case_type: &CaseType) -> Vec<SentMessage> {
         ("deadline", text.clone()),
         ("dueAt", json!({"type": "string", "format": "date-time"})),
     ]);
-    let states = case_type
-        .states
-        .keys()
-        .map(|state| (format!("state.{state}"), about_case(&[])));
-    let deadlines = case_type.deadlines.iter().flat_map(|(name, deadline)| {
-        let moments = deadline
-            .warn
-            .map(|_| "warning")
-            .into_iter()
-            .chain(["expired"]);
-        moments
-            .map(|moment| (format!("deadline.{name}.{moment}"), clock.clone()))
-            .collect::<Vec<_>>()
-    });
-    let others = [
-        ("changed".to_owned(), about_case(&[])),
-        (
-            "assigned".into(),
-            about_case(&[("assignee", optional.clone()), ("team", optional.clone())]),
-        ),
-        (
-            "attention".into(),
-            object([("state", text.clone()), ("reason", text.clone())]),
-        ),
-        ("erased".into(), object([("state", text.clone())])),
-    ];
-    let fact = |(suffix, data): (String, Value)| SentMessage {
-        kind: case_type.fact_type(&suffix),
+    let fact = |(kind, fact): (String, OwnFact)| SentMessage {
+        kind,
         exchange: Exchange::Events,
-        data,
+        data: match fact {
+            OwnFact::State | OwnFact::Changed => about_case(&[]),
+            OwnFact::Deadline => clock.clone(),
+            OwnFact::Assigned => {
+                about_case(&[("assignee", optional.clone()), ("team", optional.clone())])
+            }
+            OwnFact::Attention => object([("state", text.clone()), ("reason", text.clone())]),
+            OwnFact::Erased => object([("state", text.clone())]),
+        },
         path: vec!["publish".into()],
     };
-    states.chain(deadlines).chain(others).map(fact).collect()
+    case_type.own_facts().into_iter().map(fact).collect()
 }
 
 fn emitted(case_type: &CaseType) -> impl Iterator<Item = SentMessage> {

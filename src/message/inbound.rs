@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use super::envelopes;
+use super::{CaseEnvelope, envelopes};
 use crate::calendar::Time;
-use crate::case::{Event, InboxId};
+use crate::case::{CaseId, Event, InboxId};
 use crate::config::{Config, Peer};
 use crate::expr::json;
 use crate::names::Tenant;
@@ -17,7 +17,7 @@ use crate::telemetry::Trace;
 const MAX_ATTRIBUTE_BYTES: usize = 512;
 
 /// A message as it arrived. All but the body is kept as JSON, so that it can be read again.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Delivery {
     #[serde(skip)]
@@ -29,10 +29,22 @@ pub struct Delivery {
     pub properties: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub poster: Option<Poster>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub between_cases: Option<Box<CaseEnvelope>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matched: Option<MatchedCase>,
+}
+
+/// Marks the copy of an event with `match` that is for one case, which could not take it with the others.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct MatchedCase {
+    /// The record of the event as it arrived.
+    pub original: InboxId,
+    pub case: CaseId,
 }
 
 /// Who sent a message over HTTP, by their token.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Poster {
     /// The token's `sub`. Stored messages call it `peer`.
     #[serde(rename = "peer")]
@@ -92,6 +104,9 @@ pub struct Unreadable {
 }
 
 pub fn read(delivery: &Delivery, record: InboxId, config: &Config) -> Result<Event, Unreadable> {
+    if let Some(envelope) = &delivery.between_cases {
+        return Ok(envelope.event(record, &delivery.body));
+    }
     match envelopes::attributes(delivery, config).map(Attributes) {
         Ok(mut attributes) => attributes
             .event(delivery, record, config)
@@ -141,6 +156,7 @@ impl Attributes {
                 .or(echoed.map(|(_, message)| message.into())),
             trace: self.trace(delivery),
             peers: peers.map(|(name, _)| name.clone()).collect(),
+            from_case: None,
             data: self.take_data(config)?,
             source,
         })

@@ -9,8 +9,8 @@ use uuid::Uuid;
 use super::Sender;
 use crate::calendar::{Exact, Time};
 use crate::case::{
-    Case, CaseId, DEFAULT_TENANT, Disposition, Entry, Fact, MessageId, OperationId, Origin,
-    Request, Route,
+    CASEWORK, Case, CaseId, DEFAULT_TENANT, Disposition, Entry, Fact, MessageId, OperationId,
+    Origin, Request, Route,
 };
 use crate::expr::JsonText;
 use crate::expr::json::to_text;
@@ -18,7 +18,7 @@ use crate::names::Tenant;
 use crate::telemetry::Trace;
 
 pub const ERROR_PREFIX: &str = "casework.error.";
-const SOURCE: &str = "/casework";
+
 /// A message that waits in the outbox for longer than this is late. Its expiry and its step's timeout wait for it.
 pub const LATE_AFTER: Duration = Duration::from_millis(500);
 /// What a message takes in memory beside its body: its other fields, and its place in the relay's maps.
@@ -185,7 +185,7 @@ impl<'a> CloudEvent<'a> {
         Self {
             specversion: "1.0",
             id,
-            source: SOURCE,
+            source: CASEWORK,
             kind,
             subject: None,
             time,
@@ -282,7 +282,7 @@ pub fn fact(case: &Case, entry: &Entry, fact: &Fact) -> Outgoing {
 }
 
 /// The message or the call by which a step asks its peer. A resend is the same as the first.
-pub fn request(case: &Case, request: Request) -> Sendable {
+pub fn request(case: &Case, request: Request) -> Option<Sendable> {
     let Request {
         operation,
         dispatch,
@@ -309,8 +309,10 @@ pub fn request(case: &Case, request: Request) -> Sendable {
                 None,
             )
         }
+        // What goes to a child is a `CaseMessage`.
+        Route::Child { .. } => return None,
         Route::Post { peer, path, status } => {
-            return Sendable::Call(Call {
+            return Some(Sendable::Call(Call {
                 case: case.id,
                 tenant: case.tenant.clone(),
                 caller: dispatch.origin.actor.clone().unwrap_or_default(),
@@ -322,10 +324,16 @@ pub fn request(case: &Case, request: Request) -> Sendable {
                 status: status.clone().filter(|_| dispatch.is_uncertain),
                 body: data.parse(),
                 trace: trace.clone(),
-            });
+            }));
         }
     };
-    Sendable::Message(event.about(case, &dispatch.origin, case.type_version, version, sequence))
+    Some(Sendable::Message(event.about(
+        case,
+        &dispatch.origin,
+        case.type_version,
+        version,
+        sequence,
+    )))
 }
 
 /// Tells a sender why its message was not used. An error event is never answered with another.

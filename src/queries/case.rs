@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 
 use uuid::Uuid;
 
+use super::links::add_linked_cases;
 use super::{Cursor, Page, Paging};
 use crate::calendar::Time;
 use crate::case::{Actor, CaseId, Refusal};
@@ -82,6 +83,7 @@ pub async fn history(
     paging: Paging<i64>,
 ) -> Result<Page<EntryView>, Failure> {
     let mut page = entries(engine, case, paging).await?;
+    add_linked_cases(engine, case, &mut page.items).await?;
     engine.add_names(case.tenant(), &mut page.items).await;
     Ok(page)
 }

@@ -12,7 +12,7 @@ use super::scopes::known_states;
 use super::search::{Search, read_time, word_filters};
 use super::{Cursor, Limit, Sort};
 use crate::calendar::Calendar;
-use crate::case::{Actor, Refusal, SearchTerm};
+use crate::case::{Actor, CaseId, Refusal, SearchTerm};
 use crate::config::suggestion;
 use crate::engine::{Engine, Failure, Versions};
 use crate::expr::json::plain;
@@ -29,6 +29,8 @@ pub struct ListQuery {
     pub state: Option<String>,
     pub closed: Option<bool>,
     pub reference: Option<String>,
+    /// The number or id of a case that they are linked with, at either end.
+    pub linked_to: Option<String>,
     /// `me`, `none`, or someone's id.
     pub assignee: Option<String>,
     /// The role in whose queue the case is, whether or not a member has taken it.
@@ -139,7 +141,7 @@ impl ListQuery {
         Self::of_job(filter)
     }
 
-    pub fn filter(
+    pub async fn filter(
         &self,
         engine: &Engine,
         actor: &Arc<Actor>,
@@ -222,6 +224,7 @@ impl ListQuery {
                 })
                 .collect(),
             reference: self.reference.clone(),
+            among: self.linked_cases(engine, actor).await?,
             terms,
             numbers,
             closed: self.wants_closed(),
@@ -240,6 +243,24 @@ impl ListQuery {
             sort: self.sort.key.clone(),
             descending: self.sort.descending,
         })
+    }
+
+    /// A case that the caller may not see has no links for them, like one that does not exist.
+    async fn linked_cases(
+        &self,
+        engine: &Engine,
+        actor: &Arc<Actor>,
+    ) -> Result<Option<Vec<CaseId>>, Failure> {
+        let Some(written) = &self.linked_to else {
+            return Ok(None);
+        };
+        let found = engine.find(actor, written).await?;
+        Ok(Some(
+            match found.filter(|case| engine.may_see(actor, &case.type_name, case)) {
+                Some(case) => engine.visible(case, actor).await?.linked_ids(),
+                None => Vec::new(),
+            },
+        ))
     }
 
     pub(super) fn wanted_states(&self) -> impl Iterator<Item = &str> {

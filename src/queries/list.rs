@@ -113,29 +113,34 @@ pub struct StateStats {
 }
 
 pub async fn stats(engine: &Engine, actor: &Arc<Actor>, type_name: &str) -> Result<Stats, Failure> {
-    let whole = ListQuery::default().filter(engine, actor, Some(type_name))?;
+    let whole = ListQuery::default()
+        .filter(engine, actor, Some(type_name))
+        .await?;
     if whole.scopes.is_empty() {
         return Err(Failure::NotFound("case type"));
     }
     let (mut session, mut states) = (engine.session(), IndexMap::new());
     for state in known_states(&engine.catalog.versions_of(type_name), actor) {
-        let by = |sort| {
-            ListQuery {
-                state: Some(state.clone()),
-                sort,
-                ..ListQuery::default()
-            }
-            .filter(engine, actor, Some(type_name))
+        let query = ListQuery {
+            state: Some(state.clone()),
+            sort: Sort::OLDEST,
+            ..ListQuery::default()
         };
+        let oldest_first = query.filter(engine, actor, Some(type_name)).await?;
+        let query = ListQuery {
+            sort: Sort::STALEST,
+            ..query
+        };
+        let stalest_first = query.filter(engine, actor, Some(type_name)).await?;
         let stats = StateStats {
-            count: session.count(&by(Sort::OLDEST)?).await?,
+            count: session.count(&oldest_first).await?,
             oldest_created_at: session
-                .list(&by(Sort::OLDEST)?, None, 1)
+                .list(&oldest_first, None, 1)
                 .await?
                 .pop()
                 .map(|oldest| oldest.created_at()),
             longest_idle_seconds: session
-                .list(&by(Sort::STALEST)?, None, 1)
+                .list(&stalest_first, None, 1)
                 .await?
                 .pop()
                 .and_then(|stalest| stalest.sort_key())

@@ -4,6 +4,7 @@ mod case;
 mod cursor;
 mod filter;
 mod gauges;
+mod links;
 mod list;
 mod lookups;
 mod messages;
@@ -19,6 +20,7 @@ pub use case::{
 pub use cursor::{Cursor, Limit, Page, PageMeta, Paging};
 pub use filter::ListQuery;
 pub use gauges::renew_gauges;
+pub use links::links;
 pub use list::{Stats, list, page_of, stats};
 pub use lookups::{Included, Lookups};
 pub use messages::{InboxQuery, OutboxQuery, WholeMessage, inbox, inbox_message, outbox};

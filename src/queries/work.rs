@@ -75,7 +75,7 @@ pub async fn with_tasks(
             .filter(|cursor| cursor.0.fits(&Sort::MOST_URGENT.key)),
         ..ListQuery::default()
     };
-    let mut filter = query.filter(engine, actor, None)?;
+    let mut filter = query.filter(engine, actor, None).await?;
     let mut terms = Vec::new();
     for scope in &mut filter.scopes {
         let mut states = Vec::new();
@@ -123,7 +123,7 @@ pub async fn claim_next(
         assignee: Some("none".into()),
         ..ListQuery::default()
     };
-    let mut filter = query.filter(engine, actor, Some(type_name))?;
+    let mut filter = query.filter(engine, actor, Some(type_name)).await?;
     let versions = engine.catalog.versions_of(type_name);
     if !versions
         .iter()

@@ -9,9 +9,10 @@ use sqlx::postgres::PgRow;
 use sqlx::types::Json;
 use uuid::Uuid;
 
+use super::parts::join_parts;
 use super::{BATCH_BYTES, FORMAT, LEASE, LIGHT_CASE, Session, StoreError, column, statement};
 use crate::calendar::Time;
-use crate::case::{Case, CaseId, CaseState};
+use crate::case::{Case, CaseId, CaseState, RuntimeState};
 use crate::names::Tenant;
 
 /// A case, with what the store keeps beside it.
@@ -68,6 +69,10 @@ pub(super) fn case_of(row: &PgRow) -> Result<Case, StoreError> {
     if row.try_get::<i16, _>("format")? > FORMAT {
         return Err(StoreError::NewerFormat);
     }
+    let mut runtime: RuntimeState = row.try_get::<Json<_>, _>("progress")?.0;
+    if runtime.stored_apart.is_some() {
+        join_parts(&mut runtime, &row.try_get::<Vec<String>, _>("parts")?)?;
+    }
     Ok(Case {
         id: CaseId(row.try_get("id")?),
         tenant: row.try_get("tenant")?,
@@ -85,7 +90,7 @@ pub(super) fn case_of(row: &PgRow) -> Result<Case, StoreError> {
         created_by: row.try_get("created_by")?,
         created_at: row.try_get("created_at")?,
         updated_at: row.try_get("updated_at")?,
-        runtime: row.try_get::<Json<_>, _>("progress")?.0,
+        runtime,
     })
 }
 

@@ -2,18 +2,23 @@
 
 use std::time::Duration;
 
+use sqlx::postgres::PgRow;
 use sqlx::types::Json;
-use sqlx::{Postgres, QueryBuilder, Row};
+use sqlx::{FromRow, Postgres, QueryBuilder, Row};
 use uuid::Uuid;
 
-use super::{BATCH_BYTES, FORMAT, LEASE, MessageFilter, Session, StoreError, column, statement};
+use super::{
+    BATCH_BYTES, FORMAT, LEASE, MatchCounts, MessageFilter, Session, StoreError, column, statement,
+};
 use crate::calendar::Time;
-use crate::case::{Event, InboxId, MessageStatus};
+use crate::case::{CaseId, Event, InboxId, MessageStatus};
 use crate::message::Delivery;
 use crate::names::Tenant;
 
 /// A new case starts with the events that were held for one of its names only if they are this small together.
 const HELD_BYTES: i64 = 128 << 10;
+/// What one claim of deferred messages may have in bodies. Parsed, they take many times as much.
+const DEFERRED_BYTES: i64 = 1 << 20;
 
 /// A record of the inbox, without its bytes.
 #[derive(Debug, sqlx::FromRow, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
@@ -48,6 +53,10 @@ pub struct StoredMessage {
     pub handled: Option<serde_json::Value>,
     /// While it is held without a case: the number, or the type and reference.
     pub waits_for: Option<String>,
+    /// For an event with `match`.
+    #[sqlx(json(nullable))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counts: Option<MatchCounts>,
 }
 
 impl TryFrom<String> for MessageStatus {
@@ -66,7 +75,7 @@ pub struct HeldEvents {
 }
 
 const COLUMNS: &str = "id, identity, case_id, received_at, revision, status, tenant, unattributed, format, \
-    source, event_id, type, correlation_id, reason, handled, waits_for";
+    source, event_id, type, correlation_id, reason, handled, waits_for, counts";
 
 fn select(columns: &str, filter: &MessageFilter<MessageStatus>) -> QueryBuilder<Postgres> {
     let mut sql = QueryBuilder::new(format!("select {columns} from inbox"));
@@ -76,6 +85,12 @@ fn select(columns: &str, filter: &MessageFilter<MessageStatus>) -> QueryBuilder<
         sql.push(format_args!(" and status = '{}'", <&str>::from(status)));
     }
     sql
+}
+
+fn delivery_of(row: &PgRow) -> Result<Option<Delivery>, StoreError> {
+    let body = row.try_get("raw")?;
+    let envelope = row.try_get::<Json<Delivery>, _>("envelope").ok();
+    Ok(envelope.map(|Json(envelope)| Delivery { body, ..envelope }))
 }
 
 impl Session {
@@ -110,15 +125,30 @@ impl Session {
         .await
     }
 
-    /// Leases deferred messages that are due for another try, at most one of each case.
-    pub async fn claim_deferred(&mut self, limit: usize) -> Result<Vec<StoredMessage>, StoreError> {
-        self.fetch(
-            statement!("inbox/claim_deferred")
-                .bind(limit as i64)
-                .bind(LEASE)
-                .bind(FORMAT),
-        )
-        .await
+    /// Leases the messages that are due for a try, oldest first. One that is erased comes without its delivery.
+    pub async fn claim_deferred(
+        &mut self,
+        limit: usize,
+    ) -> Result<Vec<(StoredMessage, Option<Delivery>)>, StoreError> {
+        let query = statement!("inbox/claim_deferred")
+            .bind(limit as i64)
+            .bind(LEASE)
+            .bind(FORMAT)
+            .bind(DEFERRED_BYTES);
+        let mut claimed = Vec::new();
+        for row in self.rows(query).await? {
+            claimed.push((StoredMessage::from_row(&row)?, delivery_of(&row)?));
+        }
+        claimed.sort_by_key(|(message, _)| message.id);
+        Ok(claimed)
+    }
+
+    /// Whether a message from another case to one of these is still on its way, or is parked.
+    pub async fn has_unsettled_messages(&mut self, cases: &[CaseId]) -> Result<bool, StoreError> {
+        Ok(self
+            .count_of(statement!("inbox/has_unsettled").bind(column(cases, |id| id.0)))
+            .await?
+            > 0)
     }
 
     /// Oldest first.
@@ -167,10 +197,7 @@ impl Session {
             .bind(BATCH_BYTES);
         let mut messages = Vec::new();
         for row in self.rows(query).await? {
-            let body = row.try_get("raw")?;
-            let envelope = row.try_get::<Json<Delivery>, _>("envelope").ok();
-            let delivery = envelope.map(|Json(envelope)| Delivery { body, ..envelope });
-            messages.push((InboxId(row.try_get("id")?), delivery));
+            messages.push((InboxId(row.try_get("id")?), delivery_of(&row)?));
         }
         Ok(messages)
     }

@@ -5,6 +5,7 @@
 
 mod accesses;
 mod blobs;
+mod broadcasts;
 mod case_types;
 mod cases;
 mod clock;
@@ -21,6 +22,7 @@ mod message_filter;
 mod numbers;
 mod outbox;
 mod outbox_ops;
+mod parts;
 mod people;
 mod pooler_check;
 mod reconciliation;
@@ -41,6 +43,7 @@ use sqlx::{ConnectOptions, Connection, PgPool};
 pub use crate::expr::weight_of;
 pub use accesses::{AccessKind, NewAccess, StoredAccess};
 pub use blobs::{CHUNK_BYTES, UNCLAIMED_LIFETIME, next_chunk};
+pub use broadcasts::{Broadcast, MatchCounts};
 pub use case_types::{IfStored, StoredVersion};
 pub use cases::{DueCase, HeavyCase, Loaded, Name, StoredCase, StoredKey};
 pub use clock::Clock;
@@ -56,6 +59,7 @@ pub use message_filter::{MessageFilter, MessageScope};
 pub use numbers::Series;
 pub use outbox::{Delay, Fate, NO_QUEUE_TOOK_IT, REFUSED_BY_A_QUEUE, Retry};
 pub use outbox_ops::{Handling, OutboxStatus, Unsent};
+pub use parts::split_parts;
 pub use people::{SeenPerson, StaffMember};
 pub use reconciliation::{
     Audit, AuditDepth, CaseLabel, CaseSelection, HistorySummary, PendingWork,

@@ -8,12 +8,9 @@ use serde_json::Value;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::Visible;
+use super::{StepView, Visible};
 use crate::calendar::{Calendar, Period, Time};
-use crate::case::{
-    Attempt, AttemptStatus, Case, ClockStatus, DeadlineClock, Extension, Pause, offered_actions,
-};
-use crate::expr::json::pointer;
+use crate::case::{Case, ClockStatus, DeadlineClock, Extension, Pause, offered_actions};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -68,27 +65,6 @@ pub struct CaseView<'a> {
     pub legal_hold: bool,
     /// What the caller's roles can do in this state.
     pub actions: Vec<ActionView<'a>>,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-#[schema(as = Step)]
-pub struct StepView<'a> {
-    pub status: AttemptStatus,
-    pub operation_id: Uuid,
-    #[schema(value_type = String, format = DateTime)]
-    pub started_at: Time,
-    /// Who holds the task.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub assignee: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub assignee_name: Option<String>,
-    /// The data of the peer's reply.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub result: Option<Cow<'a, Value>>,
-    /// Why the peer refused the step or its undo, if it said so.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<&'a str>,
 }
 
 /// A deadline, and how its date came about.
@@ -196,12 +172,7 @@ impl Visible {
             created_at: case.created_at,
             updated_at: case.updated_at_for(&self.rights),
             needs_attention: self.for_staff(case.needs_attention()),
-            steps: case
-                .latest_attempts()
-                .into_iter()
-                .filter(|(_, attempt)| self.shows_attempt(attempt))
-                .map(|(name, attempt)| (name, self.step(attempt)))
-                .collect(),
+            steps: self.steps(),
             deadlines: case
                 .runtime
                 .clocks
@@ -217,37 +188,6 @@ impl Visible {
             erased: case.runtime.erased,
             legal_hold: self.for_staff(case.runtime.legal_hold).unwrap_or_default(),
             actions: actions.collect(),
-        }
-    }
-
-    pub(super) fn shows_attempt(&self, attempt: &Attempt) -> bool {
-        let task = self
-            .case_type
-            .steps
-            .get(&attempt.step)
-            .and_then(|step| step.task());
-        self.mask().is_staff_view() || task.is_some_and(|task| self.rights.has_any(&task.roles))
-    }
-
-    pub(super) fn peers_reason<'a>(&self, attempt: &'a Attempt) -> Option<&'a str> {
-        let (field, text) = self.for_staff(attempt.refusal.as_ref())??;
-        self.mask()
-            .shows_all_given(&attempt.step, &pointer("", field))
-            .then_some(text)
-    }
-
-    fn step<'a>(&self, attempt: &'a Attempt) -> StepView<'a> {
-        StepView {
-            status: attempt.status,
-            operation_id: attempt.operation.0,
-            started_at: attempt.started_at,
-            assignee: attempt.assignee().and_then(|id| self.person(id)),
-            assignee_name: None,
-            result: self
-                .for_file_readers(&attempt.result)
-                .map(|result| self.mask().given(&attempt.step, Cow::Borrowed(result)))
-                .filter(|result| !result.is_null()),
-            reason: self.peers_reason(attempt),
         }
     }
 }

@@ -54,6 +54,19 @@ pub struct CaseTypeView<'a> {
     /// Each with `title`, `media`, `maxSize`, and the roles that `upload`, `verify` and `withdraw`.
     #[schema(value_type = Object)]
     pub documents: IndexMap<&'a str, DocumentSpec<'a>>,
+    /// Each with `title`, `type`, `required`, `many`, and the `roles` that may change it.
+    #[schema(value_type = Object)]
+    pub links: IndexMap<&'a str, LinkSpec<'a>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct LinkSpec<'a> {
+    pub title: &'a str,
+    #[serde(rename = "type")]
+    pub type_name: &'a str,
+    pub required: bool,
+    pub many: bool,
+    pub roles: Vec<Role>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -116,6 +129,7 @@ impl<'a> CaseTypeView<'a> {
             actions: actions(case_type, mask),
             tasks: tasks(case_type, mask, actor),
             documents: documents(case_type),
+            links: links(case_type),
         })
     }
 }
@@ -201,6 +215,21 @@ fn documents(case_type: &CaseType) -> IndexMap<&str, DocumentSpec<'_>> {
             upload: kind.upload.clone(),
             verify: kind.verify.clone(),
             withdraw: case_type.withdrawers(name).into(),
+        };
+        specs.insert(name.as_str(), spec);
+    }
+    specs
+}
+
+fn links(case_type: &CaseType) -> IndexMap<&str, LinkSpec<'_>> {
+    let mut specs = IndexMap::new();
+    for (name, rule) in &case_type.links {
+        let spec = LinkSpec {
+            title: title_or(&rule.title, name),
+            type_name: &rule.type_name,
+            required: rule.required,
+            many: rule.many,
+            roles: case_type.linkers(rule).into(),
         };
         specs.insert(name.as_str(), spec);
     }

@@ -59,6 +59,8 @@ enum Node<'a> {
 pub struct Diagram<'a> {
     case_type: &'a CaseType,
     marks: Marks,
+    /// Whether it tells of the steps that open a case or go through a list.
+    shows_steps: bool,
     nodes: Vec<Node<'a>>,
     /// By the indexes of their nodes, each with what triggers it.
     arrows: IndexMap<(usize, usize), Vec<String>>,
@@ -67,7 +69,10 @@ pub struct Diagram<'a> {
 impl<'a> Diagram<'a> {
     /// With every state.
     pub fn new(case_type: &'a CaseType) -> Self {
-        Self::showing(case_type, |state| state)
+        Self {
+            shows_steps: true,
+            ..Self::showing(case_type, |state| state)
+        }
     }
 
     /// With the states that the caller sees.
@@ -129,7 +134,10 @@ impl<'a> Diagram<'a> {
                             nodes.insert_full(Node::State(target)).0,
                         ))
                         .or_default();
-                    let label = trigger.to_string();
+                    let label = match trigger {
+                        Trigger::Event(kind) => event_label(case_type, kind),
+                        other => other.to_string(),
+                    };
                     // What leads into or out of a hidden state would tell of it.
                     if !is_hidden && !labels.contains(&label) {
                         labels.push(label);
@@ -140,6 +148,7 @@ impl<'a> Diagram<'a> {
         Self {
             case_type,
             marks: Marks::default(),
+            shows_steps: false,
             nodes: nodes.into_iter().collect(),
             arrows,
         }
@@ -172,6 +181,24 @@ impl<'a> Diagram<'a> {
                 .and_then(|state| state.title.clone())
                 .unwrap_or_else(|| in_words(name)),
         }
+    }
+
+    /// A line for each step of the state that opens a case or goes through a list.
+    fn notes(&self, node: Node) -> Vec<String> {
+        let state = match node {
+            Node::State(name) if self.shows_steps => self.case_type.states.get(name),
+            _ => None,
+        };
+        let awaited = state.into_iter().flat_map(|state| &state.awaits);
+        let notes = awaited.filter_map(|name| {
+            let step = self.case_type.steps.get(name)?;
+            let opens = step.child_type().map(|child| format!("opens {child}"));
+            match step.each {
+                Some(_) => Some(format!("{} for each item", opens.as_ref().unwrap_or(name))),
+                None => opens,
+            }
+        });
+        notes.collect()
     }
 
     fn was_taken(&self, from: usize, to: usize) -> bool {
@@ -212,6 +239,7 @@ impl<'a> Diagram<'a> {
         };
         let lines: Vec<String> = [self.title(node).replace(char::is_control, " ")]
             .into_iter()
+            .chain(self.notes(node))
             .chain(caption.cloned())
             .collect();
         let widest = lines
@@ -261,6 +289,11 @@ impl<'a> Diagram<'a> {
         let states = nodes
             .clone()
             .map(|(index, node)| format!("state \"{}\" as s{index}", escaped(&self.title(*node))));
+        let notes = nodes.clone().flat_map(|(index, node)| {
+            self.notes(*node)
+                .into_iter()
+                .map(move |note| format!("s{index} : {}", escaped(&note)))
+        });
         let arrows = self.arrows.iter().map(|((from, to), labels)| {
             let colon = if labels.is_empty() { "" } else { ": " };
             format!(
@@ -276,6 +309,7 @@ impl<'a> Diagram<'a> {
         format!(
             "stateDiagram-v2\n{}",
             states
+                .chain(notes)
                 .chain(arrows)
                 .chain(ends)
                 .map(|line| format!("    {line}\n"))
@@ -305,5 +339,16 @@ impl<'a> Diagram<'a> {
         writer
             .finalize()
             .replace("</svg>", &format!("{STYLE}</svg>"))
+    }
+}
+
+fn event_label(case_type: &CaseType, kind: &str) -> String {
+    match case_type
+        .events
+        .get(kind)
+        .and_then(|rule| rule.link.as_ref())
+    {
+        Some(link) => format!("{kind} ({link})"),
+        None => kind.into(),
     }
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
@@ -10,6 +11,8 @@ use super::Visible;
 use crate::calendar::Time;
 use crate::case::{Attempt, AttemptStatus, Concern, TimerKind, actions_in_state};
 use crate::names::Role;
+
+const MAX_ATTEMPTS_IN_WORDS: usize = 20;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +35,14 @@ pub struct Explanation<'a> {
 #[serde(rename_all = "camelCase")]
 pub struct UnsettledAttempt<'a> {
     pub step: &'a str,
+    /// For an `each` step: the item's place in its list, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub item: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<Cow<'a, Value>>,
+    /// The type of the child case that it waits for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub child: Option<&'a str>,
     pub status: AttemptStatus,
     pub operation_id: Uuid,
     pub peer: Option<&'a str>,
@@ -95,7 +106,7 @@ impl Visible {
             .runtime
             .attempts
             .iter()
-            .filter(|attempt| !attempt.is_settled() && self.shows_attempt(attempt));
+            .filter(|attempt| !attempt.is_settled() && self.shows_step(&attempt.step));
         let mut explanation = Explanation {
             state: self.state(),
             completed: case.is_completed(),
@@ -121,7 +132,7 @@ impl Visible {
         for attention in &explanation.attention {
             sentences.push(format!("It needs attention: {}.", attention.reason));
         }
-        for attempt in &explanation.attempts {
+        for attempt in explanation.attempts.iter().take(MAX_ATTEMPTS_IN_WORDS) {
             sentences.push(attempt.in_words());
             sentences.extend(
                 attempt
@@ -129,12 +140,23 @@ impl Visible {
                     .map(|reason| format!("The peer's reason: {reason}")),
             );
         }
+        if let Some(more @ 1..) = explanation
+            .attempts
+            .len()
+            .checked_sub(MAX_ATTEMPTS_IN_WORDS)
+        {
+            sentences.push(format!("{more} more attempts have not ended."));
+        }
         if self.mask().is_staff_view() {
             sentences.extend(self.suspension_in_words());
             sentences.extend(self.holder_in_words());
             for (kind, rule) in &self.case_type.events {
-                if self.case_type.fits(&rule.from, explanation.state) {
-                    sentences.push(format!("`{kind}` from `{}` can move it.", rule.peer));
+                let has_sender = rule
+                    .link
+                    .as_ref()
+                    .is_none_or(|link| self.case.links_named(link).next().is_some());
+                if has_sender && self.case_type.fits(&rule.from, explanation.state) {
+                    sentences.push(format!("`{kind}` from `{}` can move it.", rule.sender()));
                 }
             }
         } else if !explanation.completed && !self.has_look_alike() {
@@ -249,6 +271,13 @@ impl Visible {
             .and_then(|dispatch| self.for_staff(dispatch));
         UnsettledAttempt {
             step: &attempt.step,
+            item: attempt.item.as_ref().map(|item| item.index + 1),
+            key: self.key_of(attempt),
+            child: self
+                .case_type
+                .steps
+                .get(&attempt.step)
+                .and_then(|step| step.child_type()),
             status: attempt.status,
             operation_id: attempt.operation.0,
             peer: self
@@ -274,25 +303,32 @@ impl UnsettledAttempt<'_> {
             step,
             status,
             queued,
-            peer,
             ..
         } = self;
+        let step = match self.item {
+            Some(item) => format!("`{step}` (item {item})"),
+            None => format!("`{step}`"),
+        };
         if *status == AttemptStatus::Stuck {
-            return format!("An operator must retry or resolve `{step}`.");
+            return format!("An operator must retry or resolve {step}.");
         }
         if *queued {
-            return format!("`{step}` waits for an undo to end.");
+            return format!("{step} waits for an undo to end.");
         }
-        let Some(peer) = peer else {
-            return format!(
-                "It waits for {} to do the task `{step}`.",
+        let is_undo = *status == AttemptStatus::Undoing;
+        match (self.child, self.peer) {
+            (Some(child), _) if is_undo => {
+                format!("It waits for its `{child}` case to undo {step}.")
+            }
+            (Some(child), _) => {
+                format!("It waits for the `{child}` case that {step} has opened to close.")
+            }
+            (None, Some(peer)) if is_undo => format!("It waits for `{peer}` to undo {step}."),
+            (None, Some(peer)) => format!("It waits for `{peer}` to answer {step}."),
+            (None, None) => format!(
+                "It waits for {} to do the task {step}.",
                 self.assignee.unwrap_or("someone")
-            );
-        };
-        if *status == AttemptStatus::Undoing {
-            format!("It waits for `{peer}` to undo `{step}`.")
-        } else {
-            format!("It waits for `{peer}` to answer `{step}`.")
+            ),
         }
     }
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use super::Visible;
 use super::refusal::CHECK_UNAVAILABLE;
+use super::{LinkChangeView, Visible};
 use crate::calendar::Time;
 use crate::case::{BlobId, Cause, Document, Entry, FieldValues, GateResult, GateVerdict, Origin};
 
@@ -67,6 +67,9 @@ pub struct EntryView {
     /// The document that was uploaded, verified or withdrawn.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub document: Option<uuid::Uuid>,
+    /// The links that were made or removed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<LinkChangeView>,
     /// Null for an `own` caller, unless the request was theirs.
     pub correlation_id: Option<String>,
 }
@@ -175,6 +178,7 @@ impl HistoryReader<'_> {
             note: None,
             withdrawn: document.is_some_and(|document| document.is_withdrawn),
             document: document.map(|document| document.id.0),
+            links: Vec::new(),
             correlation_id: None,
         };
         // Callers may see what they sent, and were told, themselves.
@@ -184,6 +188,7 @@ impl HistoryReader<'_> {
             view.name = entry.origin.name;
             view.input = input;
             view.reason = entry.content.reason;
+            view.links = entry.content.links.into_iter().map(Into::into).collect();
             view.refused = entry.refused.map(|reason| as_told(reason, &entry.gates));
             view.correlation_id = Some(entry.origin.trace.correlation_id);
         }
@@ -248,6 +253,7 @@ impl Visible {
                 .filter(|_| !is_withdrawn_note),
             withdrawn: is_withdrawn_note || document.is_some_and(|document| document.is_withdrawn),
             document: entry.document.map(|id| id.0),
+            links: entry.content.links.into_iter().map(Into::into).collect(),
             correlation_id: Some(entry.origin.trace.correlation_id),
         }
     }

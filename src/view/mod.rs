@@ -6,23 +6,27 @@ mod diagram;
 mod explain;
 mod export;
 mod history;
+mod links;
 mod mask;
 mod named;
 mod on_behalf;
 mod refusal;
+mod steps;
 mod words;
 mod work;
 
 use std::sync::Arc;
 
-pub use case::{ActionView, CaseView, DeadlineView, StepView, case_url};
+pub use case::{ActionView, CaseView, DeadlineView, case_url};
 pub use case_type::CaseTypeView;
 pub use diagram::{Diagram, DiagramFormat, Marks, SVG_POLICY};
 pub use explain::Explanation;
 pub use history::{EntryCause, EntryView, HistoryReader};
+pub use links::{LinkChangeView, LinkView, LinkedCase};
 pub use mask::{Mask, outline};
 pub use named::{NamePlace, Named};
 pub use refusal::refusal_for;
+pub use steps::StepView;
 pub use words::{in_words, sentence};
 pub use work::{DocumentView, NoteView, TaskView};
 

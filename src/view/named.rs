@@ -23,7 +23,9 @@ impl Named for CaseView<'_> {
 
 impl Named for StepView<'_> {
     fn people(&mut self) -> Vec<NamePlace<'_>> {
-        vec![(self.assignee, &mut self.assignee_name)]
+        let mut places = vec![(self.assignee, &mut self.assignee_name)];
+        places.extend(self.items.iter_mut().flatten().flat_map(StepView::people));
+        places
     }
 }
 

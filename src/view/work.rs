@@ -17,6 +17,9 @@ use crate::case::{Attempt, Document, Entry, check_may_complete, may_read};
 pub struct TaskView<'a> {
     pub step: &'a str,
     pub title: &'a str,
+    /// The key of the item that it is for, if its step has `each`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<Cow<'a, Value>>,
     /// Where to post its input.
     pub href: String,
     /// Names this round of the task. Send it along, so that an answer cannot go to a later round.
@@ -94,6 +97,7 @@ impl Visible {
         Some(TaskView {
             step: &attempt.step,
             title: step.title.as_deref().unwrap_or(&attempt.step),
+            key: self.key_of(attempt),
             href: format!("{}/tasks/{}", case_url(&self.case), attempt.step),
             operation_id: attempt.operation.0,
             assignee: attempt.assignee().and_then(|id| self.person(id)),

@@ -37,9 +37,6 @@ pub async fn keep_up(engine: Arc<Engine>, stop: CancellationToken) {
                 .remove_withdrawn()),
             repeat("storing people", POLL, || engine.store_people()),
             repeat("looking for names", FOLD_EVERY, || look_for_names(engine)),
-            repeat("retrying deferred messages", POLL, || retry_deferred(
-                engine
-            )),
             link_old_messages(engine),
         )
     };
@@ -77,11 +74,6 @@ async fn purge_erased(engine: &Engine) -> Result<(), Failure> {
     while engine.purge_erased().await? {
         tokio::time::sleep(PAUSE).await;
     }
-    Ok(())
-}
-
-async fn retry_deferred(engine: &Engine) -> Result<(), Failure> {
-    while engine.retry_deferred().await? {}
     Ok(())
 }
 

@@ -74,7 +74,7 @@ fn reply<'a>(
 fn run_out(progress: &mut RuntimeState, step: &str, now: Time) {
     let dispatch = progress
         .attempts
-        .iter_mut()
+        .edit_where(|_| true)
         .rfind(|attempt| attempt.step == step)
         .and_then(|attempt| attempt.dispatch.as_mut());
     let timeout = progress

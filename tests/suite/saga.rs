@@ -141,7 +141,7 @@ async fn an_undo_that_is_refused_or_never_answered_is_stuck_until_an_operator_re
             app.make_due(&case, |progress, now| {
                 progress
                     .attempts
-                    .iter_mut()
+                    .edit_where(|_| true)
                     .flat_map(|attempt| &mut attempt.dispatch)
                     .for_each(|dispatch| {
                         (dispatch.due, dispatch.give_up_at) = (Some(now), Some(now))

@@ -186,7 +186,7 @@ pub async fn page(
 ) -> Result<Response, Problem> {
     let _admitted = api.admit(caller, Priority::Bulk).await?;
     let query = ListQuery::from_pairs(query).map_err(Problem::malformed)?;
-    let filter = query.filter(&api.engine, &caller.actor, type_name)?;
+    let filter = query.filter(&api.engine, &caller.actor, type_name).await?;
     let page = queries::list(&api.engine, &caller.actor, &filter, &query).await?;
     api.engine
         .record_access(&page.items, Access::Listed)

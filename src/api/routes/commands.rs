@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
+use super::links::Links;
 use crate::api::contract::openapi::{CasePath, IfMatch, Repeatable, TypePath, Wait};
 use crate::api::request::{Body, Caller, Path, typed};
 use crate::api::response::{Answer, Problem, RequestKind, answer};
@@ -25,6 +26,10 @@ struct CreateBody {
     /// The caller's own id for the case, unique within the type and the tenant.
     #[schema(min_length = 1, max_length = 255)]
     reference: Option<String>,
+    /// The numbers or ids of the cases to link it to, by the name of the link.
+    #[serde(default)]
+    #[schema(value_type = HashMap<String, Vec<String>>)]
+    links: Links,
 }
 
 /// Open a case
@@ -44,7 +49,11 @@ pub async fn create(
     let admitted = api.admit_body(&caller, Priority::Opening, &body).await?;
     let body = body.json()?;
     let key = caller.idempotency_key(&body)?;
-    let CreateBody { data, reference } = typed(body)?;
+    let CreateBody {
+        data,
+        reference,
+        links,
+    } = typed(body)?;
     if let Some(reference) = &reference
         && !is_reference(reference)
     {
@@ -52,7 +61,13 @@ pub async fn create(
         return Err(Refusal::invalid("/reference", detail).into());
     }
     let new_case = NewCase::new(&caller.actor.tenant, &caller.actor.id, reference.as_deref());
-    let command = caller.command(Verb::Action(CREATE.into()), data.into());
+    let command = Command {
+        links: api
+            .engine
+            .find_links(&caller.actor, links.into_pairs())
+            .await?,
+        ..caller.command(Verb::Action(CREATE.into()), data.into())
+    };
     let done = api
         .engine
         .create(&type_name, new_case, &command, key)
@@ -89,6 +104,8 @@ pub struct Parsed {
     pub verb: Verb,
     pub input: Value,
     pub reason: Option<Reason>,
+    /// The name of each link, with the number or id of its case.
+    pub links: Vec<(String, String)>,
 }
 
 impl Parsed {
@@ -97,14 +114,14 @@ impl Parsed {
             verb,
             input,
             reason: None,
+            links: Vec::new(),
         }
     }
 
     pub fn because(verb: Verb, reason: Option<Reason>) -> Self {
         Self {
-            verb,
-            input: Value::Null,
             reason,
+            ..Self::new(verb, Value::Null)
         }
     }
 }
@@ -124,6 +141,7 @@ pub async fn execute(
         verb,
         input,
         reason,
+        links,
     } = parse(body)?;
     let asked = if matches!(verb, Verb::Note(_)) {
         RequestKind::Note
@@ -132,6 +150,7 @@ pub async fn execute(
     };
     let command = Command {
         reason: reason.map(|reason| reason.0),
+        links: api.engine.find_links(&caller.actor, links).await?,
         ..caller.command(verb, input)
     };
     let done = api.engine.act(locator, &command, key).await?;

@@ -28,7 +28,7 @@ pub struct Receipt {
     request_body(content = Object, content_type = "application/cloudevents+json", description = "A CloudEvent: structured, or binary with `ce-` headers"),
     responses(
         (status = 200, description = "Stored, and dealt with as `status` says. One that is rejected gets a 422", body = Receipt),
-        (status = 202, description = "Stored, and held or parked", body = Receipt),
+        (status = 202, description = "Stored, and pending, held or parked", body = Receipt),
     ),
 )]
 pub async fn post_event(
@@ -66,7 +66,9 @@ pub async fn post_event(
         MessageStatus::Rejected => {
             return Err(Refusal::invalid("", disposition.reason.unwrap_or_default()).into());
         }
-        MessageStatus::Held | MessageStatus::Parked => StatusCode::ACCEPTED,
+        MessageStatus::Pending | MessageStatus::Held | MessageStatus::Parked => {
+            StatusCode::ACCEPTED
+        }
         _ => StatusCode::OK,
     };
     Ok((

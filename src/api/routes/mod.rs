@@ -7,6 +7,7 @@ mod documents;
 mod events;
 mod health;
 mod jobs;
+mod links;
 pub mod metrics;
 mod ops;
 mod tasks;
@@ -33,6 +34,7 @@ pub fn all() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(cases::history))
         .routes(routes!(cases::explain))
         .routes(routes!(cases::accesses))
+        .routes(routes!(links::links, links::link, links::unlink))
         .routes(routes!(commands::act))
         .routes(routes!(work::claim))
         .routes(routes!(work::release))

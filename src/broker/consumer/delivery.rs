@@ -46,8 +46,8 @@ pub fn unwrapped(mut delivery: lapin::message::Delivery, limits: &Limits) -> Del
             .as_ref()
             .map_or_else(|| Map::new().into(), |headers| table(headers, 0)),
         properties: properties.into(),
-        poster: None,
         body: delivery.data,
+        ..Delivery::default()
     }
 }
 

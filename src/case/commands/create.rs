@@ -8,6 +8,7 @@ use crate::calendar::Time;
 use crate::case::commands::action::{self, Performed};
 use crate::case::commands::checks::{act_as, require_role};
 use crate::case::draft::Draft;
+use crate::case::related::links::link_new_case;
 use crate::case::{Actor, Case, Command, Decision, Origin, Refusal, Rights, Verdicts, Visibility};
 use crate::definition::{Action, CREATE, CaseType, FieldError, Protection};
 use crate::expr::JsonText;
@@ -43,6 +44,7 @@ pub fn decide(
             Draft::new(case_type, unopened, Origin::of_command(command), now).knowing(verdicts);
         draft.case.data = data.clone();
         draft.record_all_data();
+        link_new_case(&mut draft, &command.links)?;
         let unavailable_gates =
             match action::perform(&mut draft, &rights, CREATE, create, &data, verdicts)? {
                 Performed::Done { unavailable_gates } => unavailable_gates,

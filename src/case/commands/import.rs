@@ -15,7 +15,7 @@ use crate::case::{
     TimerKind,
 };
 use crate::config::suggestion;
-use crate::definition::{CREATE, CaseType, State};
+use crate::definition::{CREATE, CaseType, State, Step};
 use crate::names::{Role, StateName};
 
 /// The name of an imported entry whose action is not known.
@@ -197,8 +197,13 @@ fn resting_state<'a>(case_type: &'a CaseType, name: &StateName) -> Result<&'a St
     let mut awaited = state
         .awaits
         .iter()
-        .filter_map(|step| case_type.steps.get(step)?.forward());
-    if state.next.is_some() || awaited.any(|leg| leg.is_post() && leg.done.is_none()) {
+        .filter_map(|step| case_type.steps.get(step));
+    // A reply about one of several items must name its request, and none was sent.
+    let needs_sending = |step: &Step| {
+        step.forward()
+            .is_some_and(|leg| leg.done.is_none() || step.each.is_some())
+    };
+    if state.next.is_some() || awaited.any(needs_sending) {
         return Err(Refusal::invalid(
             "/state",
             "is one that only sending something would move a case out of; import it into the state before",
@@ -264,7 +269,7 @@ fn replay_history(draft: &mut Draft, imported: &Imported) -> Result<Time, Refusa
 /// Drops all that would tell others of the case's past: facts, requests, and warnings and reminders that are overdue.
 fn silence(draft: &mut Draft, now: Time) {
     let runtime = &mut draft.case.runtime;
-    for attempt in &mut runtime.attempts {
+    for attempt in runtime.attempts.edit_where(|_| true) {
         attempt.dispatch = None;
     }
     runtime.timers.retain(|timer| {

@@ -4,12 +4,12 @@ use serde_json::Value;
 
 use crate::case::commands::checks::check_input;
 use crate::case::draft::Draft;
-use crate::case::saga::steps::{Awaited, Effect};
+use crate::case::saga::steps::{Awaited, Effect, NewAttempt};
 use crate::case::time::moved_dates::Recalculation;
 use crate::case::variables::Extras;
 use crate::case::{
-    Attempt, AttemptStatus, Cause, Command, Concern, Event, InboxId, Intervention, OperationId,
-    Origin, Refusal, Resolution, Retry, Rights,
+    Attempt, AttemptStatus, Cause, Command, Concern, Event, Fault, InboxId, Intervention,
+    OperationId, Origin, Refusal, Resolution, Retry, Rights,
 };
 use crate::definition::Step;
 
@@ -114,7 +114,7 @@ fn unsettled(draft: &Draft, operation: OperationId) -> Result<Attempt, Refusal> 
 
 fn retry_attempt(draft: &mut Draft, operation: OperationId) -> Result<(), Refusal> {
     let attempt = unsettled(draft, operation)?;
-    draft.remark(format!("retried the step `{}`", attempt.step));
+    draft.remark(format!("retried {}", attempt.label()));
     if attempt.is_queued() {
         return Err(Refusal::NotNow(
             "this attempt waits for another one's undo".into(),
@@ -133,25 +133,46 @@ fn retry_attempt(draft: &mut Draft, operation: OperationId) -> Result<(), Refusa
         draft.drop_concern(&Concern::Attempt(operation));
         draft.send_first(operation);
     } else if attempt.unanswered
-        && let Some(step) = draft
+        && draft
             .step_of(operation)
-            .filter(|step| !step.is_reaction())
-            .and_then(Step::as_peer_step)
+            .is_some_and(|step| step.forward().is_some() && !step.is_reaction())
     {
-        // The peer may have done the work, so it is asked again under the same operation id.
-        let mut dispatch =
-            draft.new_dispatch(attempt.message, draft.route(step, &step.forward, &attempt)?);
-        dispatch.is_uncertain = true;
-        draft.conclude(operation, AttemptStatus::Pending);
-        draft.edit(operation, |attempt| {
-            attempt.dispatch = Some(dispatch);
-            attempt.awaited = false;
-        });
+        draft.ask_again(operation)?;
+        draft.replace_successor(operation);
     } else {
         draft.conclude(operation, AttemptStatus::Failed);
-        draft.start_attempt(&attempt.step, Awaited::No, attempt.with.clone())?;
+        start_afresh(draft, attempt)?;
     }
     Ok(())
+}
+
+fn start_afresh(draft: &mut Draft, failed: Attempt) -> Result<(), Fault> {
+    let (Some(step), Some(mut item)) = (draft.step_of(failed.operation), failed.item.clone())
+    else {
+        return draft.start_attempt(&failed.step, Awaited::No, failed.with);
+    };
+    let latest = draft
+        .case
+        .runtime
+        .attempts
+        .iter()
+        .rfind(|other| other.step == failed.step && other.key() == failed.key());
+    // A later run has an attempt for this item already, which can go now.
+    if latest.is_some_and(|latest| latest.operation != failed.operation) {
+        return Ok(());
+    }
+    item.has_failed = false;
+
+    draft.add_attempt(
+        step,
+        NewAttempt {
+            step: &failed.step,
+            round: failed.round,
+            awaited: Awaited::No,
+            with: failed.with,
+            item: Some(item),
+        },
+    )
 }
 
 fn resolve(
@@ -161,12 +182,12 @@ fn resolve(
     result: Value,
 ) -> Result<(), Refusal> {
     let attempt = unsettled(draft, operation)?;
-    draft.remark(format!(
-        "resolved the step `{}` as {resolution}",
-        attempt.step
-    ));
+    draft.remark(format!("resolved {} as {resolution}", attempt.label()));
+    let ends_a_wait = resolution == Resolution::Done
+        && !attempt.is_pending()
+        && draft.replace_successor(operation);
     // For a pending attempt, the operator's word stands in for the peer's reply.
-    if attempt.is_pending() {
+    if attempt.is_pending() || ends_a_wait {
         let reply = reply_in_place_of_peer(draft, &attempt, resolution, &result);
         let extras = Extras::of_event(&reply);
         match resolution {
@@ -190,7 +211,11 @@ fn resolve(
     draft.conclude(operation, status);
     draft.edit(operation, |attempt| {
         attempt.unanswered =
-            status != AttemptStatus::Done && (attempt.unanswered || attempt.undo.is_none())
+            status != AttemptStatus::Done && (attempt.unanswered || attempt.undo.is_none());
+        if let Some(item) = &mut attempt.item {
+            item.has_failed = status == AttemptStatus::Failed
+                || (item.has_failed && status == AttemptStatus::Undone);
+        }
     });
     draft.end_entry();
     Ok(())
@@ -221,6 +246,7 @@ fn reply_in_place_of_peer(
         causation_id: None,
         trace: origin.trace.clone(),
         peers: Vec::new(),
+        from_case: None,
         data: result.clone(),
     }
 }

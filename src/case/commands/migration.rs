@@ -67,6 +67,7 @@ pub fn migrate<'a>(draft: &mut Draft<'a>, plan: &'a Migration) -> Result<(), Ref
         draft.set(patch)?;
     }
     draft.check_data()?;
+    draft.carry_links()?;
     let former = draft.case.runtime.previous_state.take();
     draft.case.runtime.previous_state = former.as_deref().map(renamed);
     if draft.case.runtime.suspension.is_some() {
@@ -98,7 +99,7 @@ pub fn migrate<'a>(draft: &mut Draft<'a>, plan: &'a Migration) -> Result<(), Ref
             .attempt(operation)
             .filter(|attempt| attempt.is_pending())
         {
-            draft.remark(format!("the step `{}` is abandoned", attempt.step));
+            draft.remark(format!("{} is abandoned", attempt.label()));
             draft.abandon(operation);
         }
         draft.edit(operation, |attempt| attempt.awaited = false);
@@ -151,7 +152,10 @@ fn check_attempt(attempt: &Attempt, old: &CaseType, target: &CaseType) -> Result
     let after = target.steps.get(&attempt.step);
     let can_undo = |step: Option<&Step>| step.is_some_and(|step| step.undo().is_some());
     let is_lost = if attempt.is_settled() {
-        attempt.status == AttemptStatus::Done && can_undo(before) && !can_undo(after)
+        let keeps_its_child = after.and_then(Step::child_type) == before.and_then(Step::child_type);
+        attempt.status == AttemptStatus::Done
+            && can_undo(before)
+            && !(can_undo(after) && keeps_its_child)
     } else if let Some(after) = after {
         before.is_some_and(|before| !asks_the_same_way(before, after))
     } else {
@@ -175,6 +179,8 @@ fn asks_the_same_way(before: &Step, after: &Step) -> bool {
         |step: &Step| -> Vec<_> { step.legs().map(|leg| discriminant(&leg.kind)).collect() };
     discriminant(&before.kind) == discriminant(&after.kind)
         && kinds(after).starts_with(&kinds(before))
+        && before.child_type() == after.child_type()
+        && before.each.is_some() == after.each.is_some()
 }
 
 fn carry_timers(draft: &mut Draft, state: &State) -> Result<(), Refusal> {

@@ -16,6 +16,7 @@ pub use create::check_may_create;
 
 use crate::calendar::Time;
 use crate::case::draft::Draft;
+use crate::case::related::links;
 use crate::case::{
     Case, Command, Decision, Intervention, Origin, Refusal, Rights, Verb, Verdicts, Visibility,
 };
@@ -49,6 +50,14 @@ pub fn decide(
         Verb::Release => work::release(&mut draft, rights)?,
         Verb::Assign(assignment) => work::assign(&mut draft, rights, assignment)?,
         Verb::Task(task, what) => tasks::decide(&mut draft, rights, task, what, &command.input)?,
+        Verb::Link => {
+            checks::check_open(case_type, case, None)?;
+            links::link(&mut draft, rights, &command.links)?
+        }
+        Verb::Unlink => {
+            checks::check_open(case_type, case, None)?;
+            links::unlink(&mut draft, rights, &command.links)?
+        }
         Verb::Note(text) => work::note(&mut draft, rights, text)?,
         Verb::Upload(document) => documents::upload(&mut draft, rights, document)?,
         Verb::Verify(document) => documents::verify(&mut draft, rights, *document)?,

@@ -5,14 +5,19 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::calendar::Time;
-use crate::case::{MessageId, OperationId, Origin, Pauses};
+use crate::case::{CaseId, MessageId, OperationId, Origin, Pauses, Purpose};
 use crate::expr::JsonText;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
     pub step: String,
-    /// 1 for the step's first attempt on this case.
+    /// 1 for the step's first attempt on this case. The items of one run of an `each` step share theirs.
     pub round: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub item: Option<Box<StepItem>>,
+    /// The case that it has opened.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub child: Option<CaseId>,
     pub operation: OperationId,
     /// What a reply names as its cause.
     pub message: MessageId,
@@ -48,6 +53,28 @@ pub struct Attempt {
     /// It ended while a call was under way, which may carry the case's data to the peer until then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call_ends_at: Option<Time>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct RunStart {
+    pub round: u32,
+    pub at: Time,
+}
+
+/// The item that an attempt of an `each` step is for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StepItem {
+    /// Text or a number.
+    pub key: Value,
+    /// Its place in the list, from 0.
+    pub index: usize,
+    pub value: Value,
+    /// The step has `failures: allowed`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_fail: bool,
+    /// The status does not say so for long, since a failure of unknown effect is undone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_failed: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -126,6 +153,10 @@ pub enum Route {
         path: String,
         status: Option<String>,
     },
+    Child {
+        id: CaseId,
+        purpose: Purpose,
+    },
 }
 
 /// Who ends a pending attempt.
@@ -133,13 +164,36 @@ pub enum Route {
 pub enum WaitsFor {
     Peer,
     Person,
+    Child,
 }
 
 impl Attempt {
     pub fn waits_for(&self) -> WaitsFor {
         match self.task {
             Some(_) => WaitsFor::Person,
+            None if self.child.is_some() => WaitsFor::Child,
             None => WaitsFor::Peer,
+        }
+    }
+
+    pub fn key(&self) -> Option<&Value> {
+        Some(&self.item.as_ref()?.key)
+    }
+
+    /// Whether it has ended in a way that lets its state go on to `done`.
+    pub fn counts_as_done(&self) -> bool {
+        self.status == AttemptStatus::Done
+            || self
+                .item
+                .as_ref()
+                .is_some_and(|item| item.may_fail && item.has_failed && !self.is_pending())
+    }
+
+    /// For remarks and reasons. Those hold no case data, so an item goes by its place and not by its key.
+    pub fn label(&self) -> String {
+        match &self.item {
+            Some(item) => format!("item {} of the step `{}`", item.index + 1, self.step),
+            None => format!("the step `{}`", self.step),
         }
     }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use utoipa::ToSchema;
 
-use crate::case::{Case, Dispatch, Entry, Event, GateRequest, Item, OperationId};
+use crate::case::{Case, CaseMessage, Dispatch, Entry, Event, GateRequest, Item, OperationId};
 use crate::definition::{FieldError, OutcomeId};
 use crate::expr::{ExpressionError, JsonText};
 use crate::names::Role;
@@ -150,6 +150,7 @@ pub struct Change {
     pub case: Case,
     pub entries: Vec<Entry>,
     pub requests: Vec<Request>,
+    pub case_messages: Vec<CaseMessage>,
     /// Whether all that was stored about the case before is to go.
     pub erases: bool,
     /// The document or note whose content is to go.
@@ -228,6 +229,8 @@ impl Disposition {
 pub enum MessageStatus {
     Applied,
     Duplicate,
+    /// On its way: from one case to another, or to all the cases that it matches.
+    Pending,
     Held,
     Late,
     Expired,

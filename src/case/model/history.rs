@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::calendar::Time;
-use crate::case::{BlobId, Command, Event, GateVerdict, MessageId, Verb};
+use crate::case::{BlobId, Command, Event, GateVerdict, LinkChange, MessageId, Verb};
 use crate::expr::JsonText;
 use crate::names::StateName;
 use crate::telemetry::Trace;
@@ -44,6 +44,7 @@ pub struct Entry {
     pub reason: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub document: Option<BlobId>,
+
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_note: bool,
     #[serde(default)]
@@ -73,6 +74,8 @@ pub struct Content {
     pub reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<LinkChange>,
     /// Kept with the entry, so that they can be sent again as they were.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub facts: Vec<Fact>,

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::calendar::Time;
 use crate::case::{
-    Assignment, BlobId, Document, Imported, InboxId, Item, MessageId, Migration, OperationId,
-    TaskCommand, TaskName,
+    Assignment, BlobId, Document, FromCase, Imported, InboxId, Item, MessageId, Migration,
+    OperationId, TaskCommand, TaskName, WantedLink,
 };
 use crate::names::{Role, Tenant};
 use crate::telemetry::Trace;
@@ -119,6 +119,8 @@ pub struct Command {
     pub input: Arc<Value>,
     /// From `If-Match`: the case must have one of these versions.
     pub expected_versions: Option<Vec<i64>>,
+    /// For `create`, `Link` and `Unlink`.
+    pub links: Vec<WantedLink>,
     /// Why the caller does it, for the history.
     pub reason: Option<String>,
     pub trace: Trace,
@@ -136,6 +138,8 @@ pub enum Verb {
     Release,
     Assign(Assignment),
     Task(TaskName, TaskCommand),
+    Link,
+    Unlink,
     Note(String),
     Upload(Document),
     Verify(BlobId),
@@ -195,6 +199,7 @@ impl Command {
             verb,
             input: Arc::new(input),
             expected_versions: None,
+            links: Vec::new(),
             reason: None,
             trace: trace.clone(),
         }
@@ -230,6 +235,8 @@ pub struct Event {
     pub trace: Trace,
     /// The configured peers that this can be from, going by its source and by who sent it.
     pub peers: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from_case: Option<Box<FromCase>>,
     pub data: Value,
 }
 

@@ -6,6 +6,8 @@ mod decision;
 mod history;
 mod ids;
 mod input;
+mod related;
+mod shared_list;
 mod snapshot;
 mod suspension;
 
@@ -15,5 +17,7 @@ pub use decision::*;
 pub use history::*;
 pub use ids::*;
 pub use input::*;
+pub use related::*;
+pub use shared_list::SharedList;
 pub use snapshot::*;
 pub use suspension::*;

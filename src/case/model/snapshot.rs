@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::calendar::{DueDate, Time};
 use crate::case::{
-    Attempt, CaseId, DeadlineClock, Document, Event, InboxId, MessageId, OperationId, OwnChanges,
-    Pauses, Refusal, Suspension, WaitsFor, Withdrawals,
+    Attempt, CaseId, DeadlineClock, Document, Event, InboxId, Link, MessageId, OperationId,
+    OwnChanges, Parent, Pauses, Refusal, RunStart, SharedList, Suspension, WaitsFor, Withdrawals,
 };
 use crate::definition::{CaseType, NotBy};
 use crate::names::{Role, StateName, Tenant};
@@ -60,8 +60,22 @@ pub struct RuntimeState {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub team: Option<Role>,
     /// Oldest first.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub attempts: Vec<Attempt>,
+    #[serde(skip_serializing_if = "SharedList::is_empty")]
+    pub attempts: SharedList<Attempt>,
+    /// The latest run of each `each` step. A run over an empty list has no attempt to tell of it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub runs: BTreeMap<String, RunStart>,
+    /// Oldest first.
+    #[serde(skip_serializing_if = "SharedList::is_empty")]
+    pub links: SharedList<Link>,
+    /// Present if the attempts and links are so many that each is stored in a row of its own: what they weigh together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stored_apart: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Parent>,
+    /// The id of its last message to another case.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_message: Option<MessageId>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub timers: Vec<Timer>,
     /// How the state's timeout came about, if it goes by the calendar.
@@ -160,6 +174,8 @@ pub enum Concern {
     Timer(TimerKind),
     /// A step that nothing waited for has failed.
     Step(String),
+    /// A required link has lost its case.
+    Link(String),
     /// The case is open, and nothing can move it.
     Stranded,
     /// What is stored does not add up.
@@ -272,8 +288,8 @@ impl Case {
     pub fn attempt_mut(&mut self, operation: OperationId) -> Option<&mut Attempt> {
         self.runtime
             .attempts
-            .iter_mut()
-            .find(|attempt| attempt.operation == operation)
+            .edit_where(move |attempt| attempt.operation == operation)
+            .next()
     }
 
     /// The earliest of its running deadlines and open tasks.
@@ -324,13 +340,27 @@ impl Case {
             .min()
     }
 
-    /// The latest attempt of each step that has had one.
+    /// The latest attempt of each step that has had one, but for the `each` steps.
     pub fn latest_attempts(&self) -> BTreeMap<&str, &Attempt> {
-        self.runtime
+        let plain = self
+            .runtime
             .attempts
             .iter()
+            .filter(|attempt| !self.runtime.runs.contains_key(&attempt.step));
+        plain
             .map(|attempt| (attempt.step.as_str(), attempt))
             .collect()
+    }
+
+    pub fn links_named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Link> {
+        self.runtime
+            .links
+            .iter()
+            .filter(move |link| link.name == name)
+    }
+
+    pub fn link_to<'a>(&'a self, name: &'a str, other: CaseId) -> Option<&'a Link> {
+        self.links_named(name).find(|link| link.case.id == other)
     }
 }
 

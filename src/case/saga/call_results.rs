@@ -51,10 +51,7 @@ pub fn decide(
         }
         if let Err(fault) = draft.all_or_nothing(|draft| apply(draft, result, dispatch, leg)) {
             edit_dispatch(&mut draft, operation, stop_calling);
-            let reason = format!(
-                "the answer to the step `{}` is parked: {fault}",
-                attempt.step
-            );
+            let reason = format!("the answer to {} is parked: {fault}", attempt.label());
             draft.raise(Concern::Attempt(operation), reason);
         }
     } else if let CallOutcome::Accepted(body) = &result.outcome

@@ -1,5 +1,6 @@
 //! Asking a peer: when a message or a call goes out, when it goes out again, and when it is given up.
 
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use serde_json::json;
@@ -9,7 +10,8 @@ use crate::case::draft::Draft;
 use crate::case::saga::steps::Effect;
 use crate::case::variables::Extras;
 use crate::case::{
-    Attempt, Concern, Dispatch, Fault, MessageId, OperationId, Request, Route, Sending,
+    Attempt, Concern, Dispatch, Fault, MessageId, OperationId, Purpose, Request, Route, Sending,
+    SharedList,
 };
 use crate::definition::{
     DEFAULT_RESENDS, Direction, FIRST_DEFAULT_RESEND, Leg, LegKind, PeerStep, Step,
@@ -44,7 +46,10 @@ impl Dispatch {
     /// Counts a try, and sets when the next one is due.
     fn begin_try(&mut self, step: &PeerStep, leg: &Leg, now: Time) {
         self.tries += 1;
-        if let LegKind::Post { .. } = leg.kind {
+        if let Route::Child { .. } = self.route {
+            // It is stored in the inbox by the same commit, and so cannot be lost.
+            self.due = None;
+        } else if let LegKind::Post { .. } = leg.kind {
             // If a call is under way, its lease has run out. Its worker died, perhaps after the
             // peer had received it.
             self.is_uncertain |= self.is_calling;
@@ -70,13 +75,7 @@ impl<'a> Draft<'a> {
 
     /// Sends the queued attempts and undos that nothing blocks, at the end of a change.
     pub fn send_unblocked(&mut self) {
-        let attempts = &self.case.runtime.attempts;
-        let unblocked = attempts.iter().enumerate().filter(|(index, attempt)| {
-            attempt.is_queued() && !is_blocked(attempts, *index, attempt)
-        });
-        let operations: Vec<OperationId> =
-            unblocked.map(|(_, attempt)| attempt.operation).collect();
-        for operation in operations {
+        for operation in unblocked(&self.case.runtime.attempts) {
             match self.prepare_undo(operation) {
                 Ok(()) => self.send_first(operation),
                 Err(fault) => {
@@ -100,7 +99,7 @@ impl<'a> Draft<'a> {
         let (Some(step), Some(leg)) = (step, self.leg_of(operation)) else {
             return Err(Fault::Impossible("the step has none".into()));
         };
-        let dispatch = self.new_dispatch(id, self.route(step, leg, attempt)?);
+        let dispatch = self.dispatch_for(id, step, leg, attempt)?;
         self.edit(operation, |attempt| {
             let messages = &mut attempt.undo.get_or_insert_default().messages;
             messages.drain(..messages.len().saturating_sub(KEPT_UNDO_MESSAGES));
@@ -143,6 +142,16 @@ impl<'a> Draft<'a> {
             return;
         };
         dispatch.begin_try(step, leg, self.now);
+        if let Route::Child { id, purpose } = dispatch.route.clone() {
+            let is_repeat = dispatch.tries > 1 || dispatch.is_uncertain;
+            return match purpose {
+                Purpose::Open { request, .. } if is_repeat => {
+                    self.tell(id, Purpose::AskAgain { request }, JsonText::NULL)
+                }
+                Purpose::Open { .. } => self.tell(id, purpose, data),
+                _ => self.tell(id, purpose, JsonText::NULL),
+            };
+        }
         // A reaction's first message is the state's own fact, which is published anyway.
         if !matches!(dispatch.route, Route::Fact { .. }) || dispatch.tries > 1 {
             self.requests.push(Request {
@@ -169,7 +178,7 @@ impl<'a> Draft<'a> {
             .unwrap_or_else(|| "it did not answer".into());
         let may_have_arrived = dispatch.is_uncertain
             || dispatch.is_calling
-            || matches!(dispatch.route, Route::Request { .. });
+            || matches!(dispatch.route, Route::Request { .. } | Route::Child { .. });
         let effect = if may_have_arrived {
             Effect::Unknown
         } else {
@@ -203,20 +212,37 @@ impl<'a> Draft<'a> {
     }
 }
 
-/// The undos of one change go latest first, one after the other. A step's new attempt goes only
-/// when no earlier one is being undone or stuck.
-fn is_blocked(attempts: &[Attempt], index: usize, attempt: &Attempt) -> bool {
-    let batch = |attempt: &Attempt| attempt.undo.as_ref().map(|undo| undo.batch);
-    match batch(attempt) {
-        Some(own) => attempts
-            .iter()
-            .skip(index + 1)
-            .any(|later| later.is_in_the_way() && batch(later) == Some(own)),
-        None => attempts
-            .iter()
-            .take(index)
-            .any(|earlier| earlier.is_in_the_way() && earlier.step == attempt.step),
+/// The queued attempts that can go now. The undos of one change go latest first, one after the other, but the items of
+/// one step go together. A new attempt goes only when no earlier one of its step, or of its item, is being undone or stuck.
+fn unblocked(attempts: &SharedList<Attempt>) -> Vec<OperationId> {
+    if !attempts.iter().any(Attempt::is_queued) {
+        return Vec::new();
     }
+    let batch = |attempt: &Attempt| attempt.undo.as_ref().map(|undo| undo.batch);
+    let in_the_way = attempts.iter().filter(|attempt| attempt.is_in_the_way());
+    let latest_of_batch: HashMap<i64, &Attempt> = in_the_way
+        .filter_map(|attempt| Some((batch(attempt)?, attempt)))
+        .collect();
+
+    let mut blocked = HashSet::new();
+    let mut operations = Vec::new();
+    for attempt in attempts {
+        let work = (&attempt.step, attempt.key());
+        let is_free = || match batch(attempt).and_then(|batch| latest_of_batch.get(&batch)) {
+            Some(latest) => {
+                latest.operation == attempt.operation
+                    || (attempt.item.is_some() && latest.step == attempt.step)
+            }
+            None => !blocked.contains(&work),
+        };
+        if attempt.is_queued() && is_free() {
+            operations.push(attempt.operation);
+        }
+        if attempt.is_in_the_way() {
+            blocked.insert(work);
+        }
+    }
+    operations
 }
 
 fn request_data(attempt: &Attempt, leg: &Leg) -> JsonText {

@@ -5,9 +5,11 @@ use serde_json::Value;
 use crate::calendar::Time;
 use crate::case::draft::Draft;
 use crate::case::saga::Received;
+use crate::case::saga::matching::check_match;
 use crate::case::variables::{self, Extras};
 use crate::case::{
-    Concern, Disposition, Event, Fault, MAX_REFERENCE_BYTES, MessageStatus, Origin, is_reference,
+    Concern, Disposition, Event, Fault, MAX_REFERENCE_BYTES, MessageStatus, Origin, Purpose,
+    is_reference,
 };
 use crate::definition::{CaseType, EventRule, FieldError, Late, Outcomes};
 
@@ -25,10 +27,21 @@ pub fn admit<'a>(
             case_type.version, case_type.name
         ))
     })?;
-    if !event.is_from(&rule.peer) {
+    let link = match event.from_case.as_ref().map(|from| &from.purpose) {
+        Some(Purpose::Fact { link, .. }) => Some(link),
+        _ => None,
+    };
+    if link != rule.link.as_ref() {
         return Err(Disposition::rejected(format!(
-            "only the peer `{}` may send this: its `source`, or who sent it, is not that peer's",
-            rule.peer
+            "this is heard only from `{}`",
+            rule.sender()
+        )));
+    }
+    if let Some(peer) = &rule.peer
+        && !event.is_from(peer)
+    {
+        return Err(Disposition::rejected(format!(
+            "only the peer `{peer}` may send this: its `source`, or who sent it, is not that peer's"
         )));
     }
     let errors = rule
@@ -69,6 +82,11 @@ pub fn apply_peer_event(draft: &mut Draft, event: &Event) -> Received {
         Ok(rule) => rule,
         Err(disposition) => return Received::Dismissed(disposition),
     };
+    if rule.matches.is_some()
+        && let Err(disposition) = check_match(draft.case_type, &draft.case, rule, event)
+    {
+        return Received::Dismissed(disposition);
+    }
     if let Some(outcomes) = &rule.create {
         return open(draft, outcomes, event);
     }

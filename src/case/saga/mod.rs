@@ -3,6 +3,8 @@
 pub mod call_results;
 pub mod dispatch;
 pub mod inbound_events;
+pub mod items;
+pub mod matching;
 pub mod replies;
 pub mod steps;
 

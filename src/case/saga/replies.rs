@@ -3,9 +3,12 @@
 use crate::case::draft::Draft;
 use crate::case::saga::Received;
 use crate::case::saga::inbound_events::park;
+use crate::case::saga::items::KEPT_RUNS;
 use crate::case::saga::steps::Effect;
 use crate::case::variables::Extras;
-use crate::case::{Attempt, AttemptStatus, Concern, Disposition, Event, MessageId, MessageStatus};
+use crate::case::{
+    Attempt, AttemptStatus, Concern, Disposition, Event, MessageId, MessageStatus, SharedList,
+};
 use crate::definition::{CaseType, Direction, Reply, Step};
 
 /// A message that the case has sent, and that the event could be the answer to.
@@ -27,8 +30,7 @@ pub fn apply_reply(draft: &mut Draft, event: &Event) -> Received {
             "it is not from the peer that the step asks",
         ));
     }
-    let attempts = draft.case.runtime.attempts.clone();
-    let questions = questions(case_type, &attempts, event);
+    let questions = questions(case_type, &draft.before.runtime.attempts, event);
     let Some(first) = questions.first() else {
         return Received::Dismissed(Disposition::rejected(
             "the case has not asked what this answers",
@@ -37,18 +39,19 @@ pub fn apply_reply(draft: &mut Draft, event: &Event) -> Received {
     if event.has_expired(draft.now) {
         return Received::Dismissed(Disposition::past_expiry());
     }
-    let is_named = |question: &&Question| match &event.causation_id {
-        Some(cause) => std::iter::once(&question.message)
-            .chain(&question.attempt.later_facts)
-            .any(|message| cause.parse() == Ok(message.0)),
+    let cause = event
+        .causation_id
+        .as_ref()
+        .map(|cause| cause.parse().ok().map(MessageId));
+    let is_named = |question: &&Question| match cause {
+        Some(cause) => cause.is_some_and(|cause| {
+            cause == question.message || question.attempt.later_facts.contains(&cause)
+        }),
         None => true,
     };
     let named: Vec<&Question> = questions.iter().filter(is_named).collect();
     Received::Recorded(match named[..] {
-        [question] => match question.direction {
-            Direction::Forward => answer(draft, question, event),
-            Direction::Undo => answer_undo(draft, question, event),
-        },
+        [question] => take_reply(draft, question, event),
         [] => answer_unknown(draft, first, event),
         _ => park(
             draft,
@@ -56,6 +59,34 @@ pub fn apply_reply(draft: &mut Draft, event: &Event) -> Received {
             "it fits more than one attempt; a `causationid` must say which".into(),
         ),
     })
+}
+
+/// A child case names the request that it answers, and the parent has worked out what the answer means.
+pub fn answer_from_child(
+    draft: &mut Draft,
+    attempt: &Attempt,
+    message: MessageId,
+    direction: Direction,
+    reply: Reply,
+    event: &Event,
+) -> Disposition {
+    take_reply(
+        draft,
+        &Question {
+            attempt,
+            message,
+            reply,
+            direction,
+        },
+        event,
+    )
+}
+
+fn take_reply(draft: &mut Draft, question: &Question, event: &Event) -> Disposition {
+    match question.direction {
+        Direction::Forward => answer(draft, question, event),
+        Direction::Undo => answer_undo(draft, question, event),
+    }
 }
 
 /// What the event would say about this step or its undo, if it is a reply to either.
@@ -69,16 +100,22 @@ fn meaning(step: &Step, event: &Event) -> Option<(Reply, Direction)> {
 
 fn questions<'a>(
     case_type: &CaseType,
-    attempts: &'a [Attempt],
+    attempts: &'a SharedList<Attempt>,
     event: &Event,
 ) -> Vec<Question<'a>> {
+    let meanings: Vec<_> = case_type
+        .steps
+        .iter()
+        .filter_map(|(name, step)| Some((name, meaning(step, event)?)))
+        .collect();
     let mut questions = Vec::new();
     for attempt in attempts {
-        let step = case_type.steps.get(&attempt.step);
-        let Some((reply, direction)) = step.and_then(|step| meaning(step, event)) else {
+        let Some(&(_, (reply, direction))) =
+            meanings.iter().find(|(step, _)| **step == attempt.step)
+        else {
             continue;
         };
-        let is_unsent = attempt.is_pending() && attempt.is_queued();
+        let is_unsent = attempt.is_pending() && attempt.is_queued() && !attempt.unanswered;
         let messages = match direction {
             Direction::Undo => attempt.undo.as_ref().map_or(&[][..], |undo| &undo.messages),
             Direction::Forward if is_unsent => &[],
@@ -100,14 +137,12 @@ fn questions<'a>(
 /// attempts, so it may be one of those that were dropped. `similar` is another question of that step.
 fn answer_unknown(draft: &mut Draft, similar: &Question, event: &Event) -> Disposition {
     let name = &similar.attempt.step;
-    let kept = draft
-        .case
-        .runtime
-        .attempts
-        .iter()
-        .filter(|attempt| attempt.step == *name);
-    let has_dropped_some =
-        kept.clone().map(|attempt| attempt.round).max() > Some(kept.count() as u32);
+    let attempts = draft.before.runtime.attempts.iter();
+    let kept = attempts.filter(|attempt| attempt.step == *name);
+    let has_dropped_some = match draft.case.runtime.runs.get(name) {
+        Some(run) => run.round > KEPT_RUNS,
+        None => kept.clone().map(|attempt| attempt.round).max() > Some(kept.count() as u32),
+    };
     if !has_dropped_some {
         return park(
             draft,
@@ -142,7 +177,7 @@ fn answer(draft: &mut Draft, question: &Question, event: &Event) -> Disposition 
             Reply::Error => {
                 draft.raise(
                     Concern::Attempt(operation),
-                    format!("the peer reported an error for the step `{step}`"),
+                    format!("the peer reported an error for {}", attempt.label()),
                 );
                 Ok(())
             }
@@ -161,6 +196,13 @@ fn answer(draft: &mut Draft, question: &Question, event: &Event) -> Disposition 
         {
             draft.succeed_late(operation, event.data.clone());
             return Disposition::new(MessageStatus::Late, reason);
+        }
+        if reply == Reply::Failed
+            && attempt.item.is_some()
+            && attempt.status == AttemptStatus::Abandoned
+        {
+            // The next run of its step can start afresh with this item.
+            draft.edit(operation, |attempt| attempt.unanswered = false);
         }
         return record_late(draft, reason);
     }

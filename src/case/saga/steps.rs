@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use crate::case::draft::Draft;
 use crate::case::variables::{Extras, scope};
 use crate::case::{
-    Attempt, AttemptStatus, Concern, Dispatch, Fault, MessageId, OperationId, Route,
+    Attempt, AttemptStatus, CaseId, Concern, Dispatch, Fault, MessageId, OperationId, Route,
+    StepItem,
 };
 use crate::definition::{Leg, LegKind, PeerStep, Step, StepKind};
 use crate::expr::JsonText;
@@ -18,6 +19,15 @@ const KEPT_ATTEMPTS_OF_A_STEP: u32 = 10;
 pub enum Awaited {
     Yes,
     No,
+}
+
+/// What an attempt starts with.
+pub struct NewAttempt<'a> {
+    pub step: &'a str,
+    pub round: u32,
+    pub awaited: Awaited,
+    pub with: Value,
+    pub item: Option<Box<StepItem>>,
 }
 
 /// What a failed attempt may have done at the peer.
@@ -79,24 +89,56 @@ impl<'a> Draft<'a> {
         let Some(step) = self.case_type.steps.get(name) else {
             return Ok(());
         };
+        if let Some(each) = &step.each {
+            return self.start_items(name, step, each, awaited, &with);
+        }
         if !self.holds(&step.condition, Extras::of_step(&with))? {
             return Ok(());
         }
+        let round = self.next_round(name);
+        // An earlier version of the step may have had `each`.
+        self.case.runtime.runs.remove(name);
+        self.forget_old_attempts(name, step, round);
+        self.add_attempt(
+            step,
+            NewAttempt {
+                step: name,
+                round,
+                awaited,
+                with,
+                item: None,
+            },
+        )
+    }
+
+    pub fn next_round(&self, step: &str) -> u32 {
+        let runtime = &self.case.runtime;
+        let rounds = runtime
+            .attempts
+            .iter()
+            .filter(|attempt| attempt.step == step)
+            .map(|attempt| attempt.round);
+        rounds
+            .chain(runtime.runs.get(step).map(|run| run.round))
+            .max()
+            .unwrap_or(0)
+            + 1
+    }
+
+    pub fn add_attempt(&mut self, step: &Step, new: NewAttempt) -> Result<(), Fault> {
+        let name = new.step;
         let operation = OperationId(self.make_id());
-        let last_round = self
-            .case
-            .latest_attempts()
-            .get(name)
-            .map_or(0, |latest| latest.round);
         let mut attempt = Attempt {
             step: name.into(),
-            round: last_round + 1,
+            round: new.round,
+            item: new.item,
+            child: step.child_type().map(|_| CaseId(self.make_timed_id())),
             operation,
             message: MessageId(operation.0),
             status: AttemptStatus::Pending,
-            awaited: awaited == Awaited::Yes,
+            awaited: new.awaited == Awaited::Yes,
             started_at: self.now,
-            with,
+            with: new.with,
             later_facts: Vec::new(),
             data: JsonText::NULL,
             result: Value::Null,
@@ -109,16 +151,14 @@ impl<'a> Draft<'a> {
         };
         match &step.kind {
             StepKind::Task(task) => {
-                attempt.task = Some(self.open_task(name, task, &attempt.with)?)
+                attempt.task = Some(self.open_task(name, task, Extras::of_attempt(&attempt))?)
             }
             StepKind::Peer(step) => match step.forward.kind {
                 LegKind::Reaction => self.prepare_reaction(&mut attempt),
-                LegKind::Request(_) | LegKind::Post { .. } => {
-                    self.prepare_request(step, &mut attempt)?
-                }
+                _ => self.prepare_request(step, &mut attempt)?,
             },
         }
-        self.forget_old_attempts(step, &attempt);
+
         self.case.runtime.attempts.push(attempt);
         if step.task().is_some() {
             self.arm_overdue(name);
@@ -127,10 +167,9 @@ impl<'a> Draft<'a> {
     }
 
     /// Keeps a case bounded when a step runs again and again. The history has all attempts.
-    fn forget_old_attempts(&mut self, step: &Step, latest: &Attempt) {
+    fn forget_old_attempts(&mut self, name: &str, step: &Step, round: u32) {
         self.case.runtime.attempts.retain(|earlier| {
-            let is_old = earlier.step == latest.step
-                && earlier.round + KEPT_ATTEMPTS_OF_A_STEP <= latest.round;
+            let is_old = earlier.step == name && earlier.round + KEPT_ATTEMPTS_OF_A_STEP <= round;
             let may_be_undone = earlier.status == AttemptStatus::Done && step.undo().is_some();
             let is_over = earlier.is_settled() && !may_be_undone;
             !(is_old && is_over)
@@ -155,12 +194,11 @@ impl<'a> Draft<'a> {
         attempt.data = match &step.data {
             Some(data) => JsonText::of(&self.render(
                 data,
-                Extras::of_operation(&operation_variable(attempt), &attempt.with),
+                Extras::of_operation(&operation_variable(attempt), attempt),
             )?),
             None => JsonText::empty_object(),
         };
-        let mut dispatch =
-            self.new_dispatch(attempt.message, self.route(step, &step.forward, attempt)?);
+        let mut dispatch = self.dispatch_for(attempt.message, step, &step.forward, attempt)?;
         if attempt.awaited {
             // The request is of no use once the state has timed out.
             dispatch.expires_at = self.case.timeout_at();
@@ -169,7 +207,38 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    pub fn new_dispatch(&self, id: MessageId, route: Route) -> Box<Dispatch> {
+    pub fn dispatch_for(
+        &self,
+        id: MessageId,
+        step: &PeerStep,
+        leg: &Leg,
+        attempt: &Attempt,
+    ) -> Result<Box<Dispatch>, Fault> {
+        Ok(self.new_dispatch(id, self.route(id, step, leg, attempt)?))
+    }
+
+    /// Asks under the same operation id, since the peer may have done the work.
+    pub fn ask_again(&mut self, operation: OperationId) -> Result<(), Fault> {
+        let (Some(attempt), Some(step)) = (
+            self.case.attempt(operation),
+            self.step_of(operation).and_then(Step::as_peer_step),
+        ) else {
+            return Ok(());
+        };
+        let mut dispatch = self.dispatch_for(attempt.message, step, &step.forward, attempt)?;
+        dispatch.is_uncertain = true;
+        self.conclude(operation, AttemptStatus::Pending);
+        self.edit(operation, |attempt| {
+            attempt.dispatch = Some(dispatch);
+            attempt.awaited = false;
+            if let Some(item) = &mut attempt.item {
+                item.has_failed = false;
+            }
+        });
+        Ok(())
+    }
+
+    fn new_dispatch(&self, id: MessageId, route: Route) -> Box<Dispatch> {
         Box::new(Dispatch {
             id,
             route,
@@ -186,18 +255,27 @@ impl<'a> Draft<'a> {
     }
 
     /// Where a leg's own message or call goes.
-    pub fn route(&self, step: &PeerStep, leg: &Leg, attempt: &Attempt) -> Result<Route, Fault> {
+    fn route(
+        &self,
+        id: MessageId,
+        step: &PeerStep,
+        leg: &Leg,
+        attempt: &Attempt,
+    ) -> Result<Route, Fault> {
         match &leg.kind {
             LegKind::Reaction => Err(Fault::Impossible(
                 "a reaction has no message of its own".into(),
             )),
+            LegKind::Open { .. } | LegKind::Action(_) => {
+                self.route_to_child(&leg.kind, attempt, id)
+            }
             LegKind::Request(kind) => Ok(Route::Request { kind: kind.clone() }),
             LegKind::Post { path, status } => {
                 let operation = operation_variable(attempt);
                 let scope = scope(
                     self.case_type,
                     &self.case,
-                    Extras::of_operation(&operation, &attempt.with),
+                    Extras::of_operation(&operation, attempt),
                     self.now,
                 );
                 let status = status
@@ -224,7 +302,8 @@ impl<'a> Draft<'a> {
         let was_sent = self
             .case
             .attempt(operation)
-            .is_some_and(|attempt| !attempt.is_queued());
+            // One that is asked again was sent before, even if its repeat has not left yet.
+            .is_some_and(|attempt| !attempt.is_queued() || attempt.unanswered);
         self.conclude(operation, AttemptStatus::Abandoned);
         self.edit(operation, |attempt| attempt.unanswered = was_sent);
         if was_sent {
@@ -284,7 +363,7 @@ impl<'a> Draft<'a> {
             return;
         };
         attempt.status = AttemptStatus::Stuck;
-        let reason = format!("the step `{}` is stuck: {what}", attempt.step);
+        let reason = format!("{} is stuck: {what}", attempt.label());
         self.raise(Concern::Attempt(operation), reason);
     }
 
@@ -301,9 +380,16 @@ impl<'a> Draft<'a> {
         attempt.result = result;
         attempt.refusal = None;
         attempt.unanswered = false;
-        if attempt.awaited
-            && let Some(outcomes) = self.done_outcomes()
-        {
+        self.go_on_after(operation, extras)
+    }
+
+    /// Takes the state's `done` if this attempt was the last one that it waited for.
+    fn go_on_after(&mut self, operation: OperationId, extras: Extras) -> Result<(), Fault> {
+        let is_awaited = self
+            .case
+            .attempt(operation)
+            .is_some_and(|attempt| attempt.awaited);
+        if is_awaited && let Some(outcomes) = self.done_outcomes() {
             return self.take(outcomes, extras);
         }
         if self.case.has_suspended(operation) {
@@ -331,6 +417,18 @@ impl<'a> Draft<'a> {
         attempt.unanswered = effect == Effect::Unknown;
         let step = attempt.step.clone();
         let outcomes = outcomes.filter(|_| attempt.awaited);
+        if let Some(item) = &mut attempt.item {
+            item.has_failed = true;
+        }
+        if attempt.counts_as_done() {
+            let remark = format!("{} has failed", attempt.label());
+            self.remark(remark);
+            self.go_on_after(operation, extras)?;
+            if effect == Effect::Unknown {
+                self.undo_or_get_stuck(operation);
+            }
+            return Ok(());
+        }
         if self.case.has_suspended(operation) {
             self.defer_end(operation, Some(effect), extras.event);
             return Ok(());
@@ -381,6 +479,13 @@ impl<'a> Draft<'a> {
         } else if is_stuck_without_undo {
             self.get_stuck(operation, "it was given up, and then succeeded after all");
         } else {
+            // The next run of its step must know that the item's effect stands.
+            self.edit(operation, |attempt| {
+                if attempt.item.is_some() {
+                    (attempt.status, attempt.awaited, attempt.unanswered) =
+                        (AttemptStatus::Done, false, false);
+                }
+            });
             self.remark("late: it succeeded after all");
             self.end_entry();
         }

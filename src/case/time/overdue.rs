@@ -1,7 +1,5 @@
 //! Opens a task with its due date, and takes its `overdue` outcome when that has passed.
 
-use serde_json::Value;
-
 use crate::case::assignment::person_in;
 use crate::case::draft::Draft;
 use crate::case::time::deadlines::provisional_date;
@@ -10,11 +8,14 @@ use crate::case::{Attempt, Concern, Fault, OpenTask, Pauses, TimerKind};
 use crate::definition::Task;
 
 impl Draft<'_> {
-    pub fn open_task(&mut self, name: &str, task: &Task, with: &Value) -> Result<OpenTask, Fault> {
+    pub fn open_task(
+        &mut self,
+        name: &str,
+        task: &Task,
+        extras: Extras,
+    ) -> Result<OpenTask, Fault> {
         let mut assignee = match &task.assignee {
-            Some(template) => {
-                person_in("assignee", &self.render(template, Extras::of_step(with))?)?
-            }
+            Some(template) => person_in("assignee", &self.render(template, extras)?)?,
             None => None,
         };
         // Someone who may not do the task would only keep it from those who may.

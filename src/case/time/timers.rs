@@ -14,6 +14,8 @@ use crate::expr::Template;
 
 /// A timeout with `since` can be overdue as soon as it is set, and so lead round in circles.
 const MAX_FIRINGS: usize = 200;
+/// The items of one step are given up together. Those beyond this many are left to the next tick, to keep each short.
+const MAX_GIVE_UPS: usize = 100;
 
 /// Something that is done once its time has come.
 enum Due {
@@ -42,11 +44,14 @@ pub fn decide(
         draft.entry.origin.name = "recalculate".into();
         draft.end_entry();
     }
-    let mut firings = 0;
-    while let Some(due) = earliest_due(&draft, tick) {
-        firings += 1;
+    let (mut firings, mut give_ups, mut was_any_due) = (0, 0, false);
+    while give_ups < MAX_GIVE_UPS
+        && let Some(due) = earliest_due(&draft, tick)
+    {
+        was_any_due = true;
         match due {
             Due::Timer(Timer { kind, due }) => {
+                firings += 1;
                 draft.entry.origin.name = kind.to_string();
                 draft.case.runtime.timers.retain(|timer| timer.kind != kind);
                 let fired = if firings > MAX_FIRINGS {
@@ -65,6 +70,7 @@ pub fn decide(
             }
             Due::Resend(operation) => draft.send(operation),
             Due::GiveUp(operation) => {
+                give_ups += 1;
                 draft.entry.origin.name = "give_up".into();
                 draft.give_up(operation);
             }
@@ -77,7 +83,7 @@ pub fn decide(
     // Something is due but has to wait for the inbox. Without a commit the case keeps its lease,
     // and is looked at again when that ends.
     let waits_for_inbox =
-        firings == 0 && draft.entries.is_empty() && case.wakes_at().is_some_and(|due| due <= now);
+        !was_any_due && draft.entries.is_empty() && case.wakes_at().is_some_and(|due| due <= now);
     if waits_for_inbox {
         Decision::Nothing
     } else {
@@ -128,8 +134,14 @@ fn earliest_due(draft: &Draft, tick: &Tick) -> Option<Due> {
 /// Whether a peer's reply or event could move the case out of its state.
 fn waits_for_messages(draft: &Draft) -> bool {
     let awaits_reply = |attempt: &Attempt| {
-        let leg = draft.step_of(attempt.operation).and_then(Step::forward);
-        attempt.awaited && attempt.is_pending() && leg.is_some_and(|leg| leg.done.is_some())
+        let leg = draft
+            .case_type
+            .steps
+            .get(&attempt.step)
+            .and_then(Step::forward);
+        attempt.awaited
+            && attempt.is_pending()
+            && (attempt.child.is_some() || leg.is_some_and(|leg| leg.done.is_some()))
     };
     let mut rules = draft.case_type.events.values();
     draft.case.runtime.attempts.iter().any(awaits_reply)

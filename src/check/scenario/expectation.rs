@@ -12,9 +12,10 @@ use utoipa::PartialSchema;
 use super::player::{Effects, Player};
 use super::require_known;
 use crate::api::Problem;
-use crate::case::MessageStatus;
+use crate::case::{MessageStatus, run_of};
 use crate::config::Finding;
 use crate::definition::even_if_null;
+use crate::expr::json::plain;
 use crate::message::sent_messages;
 use crate::view::{CaseView, DeadlineView, Visible};
 
@@ -26,6 +27,10 @@ pub struct Expectation {
     data: Option<Map<String, Value>>,
     /// The status of each step's latest attempt.
     steps: Option<Map<String, Value>>,
+    /// For each step with `each`: the status of its items, by key.
+    items: Option<Map<String, Value>>,
+    /// The numbers of the linked cases, by the name of the link.
+    links: IndexMap<String, Vec<String>>,
     /// As the API shows them.
     deadlines: Option<Map<String, Value>>,
     #[serde(deserialize_with = "even_if_null")]
@@ -58,11 +63,11 @@ impl Expectation {
         let case_type = &*player.driver.case_type;
         self.check_seen_by(player)?;
         let sendable = sent_messages(case_type);
-        for kind in self
-            .not_sent
-            .iter()
-            .filter(|kind| !kind.starts_with("POST /"))
-        {
+        for kind in self.not_sent.iter().filter(|kind| {
+            !["POST /", "OPEN ", "DO "]
+                .iter()
+                .any(|verb| kind.starts_with(verb))
+        }) {
             let declared = sendable.iter().map(|message| &*message.kind);
             require_known(&["expect", "not_sent"], "message", kind, declared)?;
         }
@@ -79,6 +84,29 @@ impl Expectation {
                 "steps",
                 name,
                 case_type.steps.keys().map(String::as_str).collect(),
+            )?;
+        }
+        for name in self.items.iter().flat_map(Map::keys) {
+            let with_items = case_type
+                .steps
+                .iter()
+                .filter(|(_, step)| step.each.is_some());
+            require_entry(
+                "items",
+                name,
+                with_items.map(|(name, _)| name.as_str()).collect(),
+            )?;
+        }
+        let types = player.types();
+        for name in self.links.keys() {
+            require_entry(
+                "links",
+                name,
+                case_type
+                    .link_ends(&types)
+                    .into_iter()
+                    .map(|(name, _)| name)
+                    .collect(),
             )?;
         }
         for name in self.deadlines.iter().flat_map(Map::keys) {
@@ -145,10 +173,39 @@ impl Expectation {
         let (case_type, case) = (&player.driver.case_type, &player.driver.case);
         self.compare_refusal(effects)?;
         self.compare_message_status(effects)?;
-        let steps: Value = case
+        let mut steps: Value = case
             .latest_attempts()
             .into_iter()
             .map(|(name, attempt)| (name, json!(attempt.status)))
+            .collect();
+        let mut items = json!({});
+        for name in case.runtime.runs.keys() {
+            let Some(run) = run_of(case, name) else {
+                continue;
+            };
+            steps[name] = json!(run.status);
+            items[name] = run
+                .items
+                .iter()
+                .map(|item| {
+                    (
+                        item.key().map(plain).unwrap_or_default(),
+                        json!(item.status),
+                    )
+                })
+                .collect();
+        }
+        let numbers = |name: &str| {
+            json!(
+                case.links_named(name)
+                    .map(|link| &link.case.number)
+                    .collect_vec()
+            )
+        };
+        let links: Value = self
+            .links
+            .keys()
+            .map(|name| (name, numbers(name)))
             .collect();
         let deadlines: Value = case
             .runtime
@@ -174,6 +231,8 @@ impl Expectation {
                 self.deadlines.clone().map(Value::from),
                 deadlines,
             ),
+            ("items", self.items.clone().map(Value::from), items),
+            ("links", Some(json!(self.links)), links),
             ("assignee", self.assignee.clone(), json!(case.assignee)),
             ("team", self.team.clone(), json!(case.runtime.team)),
             (

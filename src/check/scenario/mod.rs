@@ -3,6 +3,7 @@
 mod coverage;
 mod expectation;
 mod moves;
+mod other_cases;
 mod player;
 
 use indexmap::IndexMap;
@@ -77,7 +78,7 @@ struct Move {
     /// Who does it.
     #[serde(rename = "as")]
     actor: Option<String>,
-    /// `create`, an action, a task, `claim`, `release` or `assign`.
+    /// `create`, an action, a task, `claim`, `release`, `assign`, `link` or `unlink`.
     #[serde(rename = "do")]
     action: Option<String>,
     /// The task that is claimed, released or assigned, in place of the case.
@@ -92,7 +93,14 @@ struct Move {
     hear: Option<String>,
     /// The attempt that a reply answers, counted from 1. The latest by default.
     round: Option<u32>,
-    /// A step whose `post` is answered.
+    /// The key of the item that a reply, an answer or a task is about.
+    item: Option<Value>,
+    /// For `create`, `link` and `unlink`: the numbers of cases, by the name of the link.
+    #[serde(default)]
+    links: IndexMap<String, Vec<String>>,
+    /// The name under which another case links itself to this one.
+    linked_from: Option<String>,
+    /// A step whose `post` is answered, or whose child case closes or is undone.
     answer: Option<String>,
     /// The HTTP status of that answer. 200 by default.
     status: Option<u16>,
@@ -137,7 +145,7 @@ impl Scenarios {
                     .help(help),
                 )
             })?;
-        let empty = Player::new(config, case_type, &written).map_err(placed)?;
+        let empty = Player::new(config, definitions, case_type, &written).map_err(placed)?;
 
         let mut ends = IndexMap::new();
         let mut verdicts = Vec::new();

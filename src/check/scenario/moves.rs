@@ -11,6 +11,7 @@ use crate::calendar::Period;
 use crate::case::*;
 use crate::config::Finding;
 use crate::definition::{CREATE, Direction};
+use crate::expr::json::plain;
 use crate::names::Role;
 use crate::peers::ends_a_post;
 use crate::telemetry::Trace;
@@ -31,13 +32,23 @@ impl Move {
             &self.withdraw,
             &self.hear,
             &self.answer,
+            &self.linked_from,
         ];
         if kinds.into_iter().flatten().count() + usize::from(self.wait.is_some()) > 1 {
             return Err(Finding::here(
-                "a move has only one of `do`, `upload`, `verify`, `withdraw`, `hear`, `answer` and `wait`",
+                "a move has only one of `do`, `upload`, `verify`, `withdraw`, `hear`, `answer`, `linked_from` and `wait`",
             ));
         }
         Ok(())
+    }
+
+    /// Whether the move can mean this attempt, going by its `round` and `item`.
+    fn may_mean(&self, attempt: &Attempt) -> bool {
+        self.round.is_none_or(|round| round == attempt.round)
+            && self
+                .item
+                .as_ref()
+                .is_none_or(|item| attempt.key().map(plain) == Some(plain(item)))
     }
 
     fn assignment(&self) -> Assignment {
@@ -56,6 +67,8 @@ impl Move {
             ("task", self.task.is_some()),
             ("round", self.round.is_some()),
             ("status", self.status.is_some()),
+            ("item", self.item.is_some()),
+            ("links", !self.links.is_empty()),
         ] {
             if is_given && !keys.contains(&key) {
                 return Err(Finding::new(
@@ -73,8 +86,17 @@ impl Player<'_> {
         next.check_one_kind()?;
         let with = next.with.clone().unwrap_or_else(|| json!({}));
         let input = if let Some(action) = &next.action {
-            next.takes_only(&["as", "with", "task"])?;
-            self.command(next, self.verb(action, next)?, with)?
+            next.takes_only(&["as", "with", "task", "item", "links"])?;
+            let verb = self.verb(action, next)?;
+            if self.is_parent(next.actor.as_deref()) {
+                self.command_of_parent(action, &with)?
+            } else {
+                self.command(next, verb, with)?
+            }
+        } else if let Some(link) = &next.linked_from {
+            next.takes_only(&[])?;
+            self.require_case()?;
+            self.link_from_other(link, None)?
         } else if let Some(kind) = &next.upload {
             next.takes_only(&["as"])?;
             self.command(next, self.upload(kind, next)?, with)?
@@ -86,11 +108,11 @@ impl Player<'_> {
             let document = Item::Document(self.latest("withdraw", kind)?);
             self.command(next, Verb::Withdraw(document), with)?
         } else if let Some(kind) = &next.hear {
-            next.takes_only(&["with", "round"])?;
-            self.event(kind, next.round, with)?
+            next.takes_only(&["with", "round", "item"])?;
+            self.event(kind, next, with)?
         } else if let Some(step) = &next.answer {
-            next.takes_only(&["with", "status"])?;
-            self.answer(step, next.status.unwrap_or(200), with)?
+            next.takes_only(&["with", "status", "round", "item"])?;
+            self.answer(step, next, with)?
         } else {
             next.takes_only(&[])?;
             return Ok(next.wait.map_or(Happening::Nothing, Happening::Wait));
@@ -114,7 +136,7 @@ impl Player<'_> {
             written,
             actions()
                 .chain(tasks())
-                .chain(["claim", "release", "assign"]),
+                .chain(["claim", "release", "assign", "link", "unlink"]),
         )?;
         if let Some(step) = &next.task {
             require_known(&["task"], "task", step, tasks())?;
@@ -129,21 +151,40 @@ impl Player<'_> {
                     ));
                 }
             };
-            return Ok(Verb::Task(
-                TaskName {
-                    step: step.clone(),
-                    operation: None,
-                },
-                command,
-            ));
+            return Ok(Verb::Task(self.task(step, next)?, command));
         }
         Ok(match written {
             _ if actions().any(|name| name == written) => Verb::Action(written.into()),
-            _ if tasks().any(|name| name == written) => Verb::complete(written),
+            _ if tasks().any(|name| name == written) => {
+                Verb::Task(self.task(written, next)?, TaskCommand::Complete)
+            }
+            "link" => Verb::Link,
+            "unlink" => Verb::Unlink,
             "claim" => Verb::Claim,
             "assign" => Verb::Assign(next.assignment()),
             _ => Verb::Release,
         })
+    }
+
+    fn task(&self, step: &str, next: &Move) -> Result<TaskName, Finding> {
+        let mut open = self.driver.case.open_tasks();
+        let meant = open
+            .find(|attempt| next.item.is_some() && attempt.step == step && next.may_mean(attempt));
+        if next.item.is_some() && meant.is_none() {
+            return Err(Finding::new(["item"], "no task is open for this item"));
+        }
+        Ok(TaskName {
+            step: step.into(),
+            operation: meant.map(|attempt| attempt.operation),
+        })
+    }
+
+    fn require_case(&self) -> Result<(), Finding> {
+        if self.driver.case.is_unopened() {
+            return Err(Finding::here("there is no case yet")
+                .help("begin with `do: create`, or with `after`"));
+        }
+        Ok(())
     }
 
     fn upload(&self, kind: &str, next: &Move) -> Result<Verb, Finding> {
@@ -218,26 +259,41 @@ impl Player<'_> {
                 ));
             }
             self.driver.case.created_by.clone_from(id);
-        } else if self.driver.case.is_unopened() {
-            return Err(Finding::here("there is no case yet")
-                .help("begin with `do: create`, or with `after`"));
+        } else {
+            self.require_case()?;
         }
-        Ok(Input::Command(Command::new(
-            &self.actor(id),
-            verb,
-            input,
-            &Trace::fresh(),
-        )))
+        let takes_links =
+            matches!(verb, Verb::Link | Verb::Unlink) || self.driver.case.is_unopened();
+        if !takes_links && !next.links.is_empty() {
+            return Err(Finding::new(
+                ["links"],
+                "`links` goes with `create`, `link` and `unlink`",
+            ));
+        }
+        let links = self.wanted_links(next)?;
+        Ok(Input::Command(Command {
+            links,
+            ..Command::new(&self.actor(id), verb, input, &Trace::fresh())
+        }))
     }
 
-    fn event(&self, kind: &str, round: Option<u32>, data: Value) -> Result<Input, Finding> {
+    fn event(&self, kind: &str, next: &Move, data: Value) -> Result<Input, Finding> {
         require_known(
             &["hear"],
             "event or reply",
             kind,
             self.driver.case_type.heard_event_types(),
         )?;
-        let (peer, cause) = self.sender(kind, round).ok_or_else(|| {
+        if let Some(link) = self
+            .driver
+            .case_type
+            .events
+            .get(kind)
+            .and_then(|rule| rule.link.as_ref())
+        {
+            return self.fact_of_linked(link, kind, &data);
+        }
+        let (peer, cause) = self.sender(kind, next).ok_or_else(|| {
             Finding::new(["hear"], "the case has asked nothing that this answers")
                 .note(self.position())
         })?;
@@ -258,19 +314,26 @@ impl Player<'_> {
             causation_id: cause,
             trace: Trace::fresh(),
             peers: vec![peer.clone()],
+            from_case: None,
             data,
         };
         Ok(Input::Event(event.into(), None))
     }
 
     /// The peer that sends this type of message and, for a reply, the id of the request that it answers.
-    fn sender(&self, kind: &str, round: Option<u32>) -> Option<(&String, Option<String>)> {
+    fn sender(&self, kind: &str, next: &Move) -> Option<(&String, Option<String>)> {
         if let Some(rule) = self.driver.case_type.events.get(kind) {
-            return Some((&rule.peer, None));
+            return Some((rule.peer.as_ref()?, None));
         }
         let attempts = self.driver.case.runtime.attempts.iter().rev();
-        let mut attempts =
-            attempts.filter(|attempt| round.is_none_or(|round| round == attempt.round));
+        // Without `item`, a reply is for an item that still waits, if one does.
+        let waiting = attempts
+            .clone()
+            .rev()
+            .filter(|attempt| attempt.item.is_some() && !attempt.is_settled());
+        let mut attempts = waiting
+            .chain(attempts)
+            .filter(|attempt| next.may_mean(attempt));
         attempts.find_map(|attempt| {
             let step = self.driver.case_type.steps.get(&attempt.step)?;
             let leg = step.legs().find(|leg| leg.reply(kind).is_some())?;
@@ -283,21 +346,26 @@ impl Player<'_> {
         })
     }
 
-    fn answer(&self, step: &str, status: u16, body: Value) -> Result<Input, Finding> {
-        let attempts = self
-            .driver
-            .case
-            .runtime
-            .attempts
-            .iter()
-            .filter(|attempt| attempt.step == step && !attempt.is_queued());
+    fn answer(&self, step: &str, next: &Move, body: Value) -> Result<Input, Finding> {
+        let status = next.status.unwrap_or(200);
+        let attempts = self.driver.case.runtime.attempts.iter().filter(|attempt| {
+            attempt.step == step && !attempt.is_queued() && next.may_mean(attempt)
+        });
         let mut dispatches =
             attempts.filter_map(|attempt| Some((attempt.operation, attempt.dispatch.as_ref()?)));
-        let (operation, dispatch) = (dispatches
-            .find(|(_, dispatch)| matches!(dispatch.route, Route::Post { .. })))
+        let (operation, dispatch) = (dispatches.find(|(_, dispatch)| {
+            matches!(dispatch.route, Route::Post { .. } | Route::Child { .. })
+        }))
         .ok_or_else(|| {
-            Finding::new(["answer"], "no `post` of this step is under way").note(self.position())
+            Finding::new(
+                ["answer"],
+                "no `post` or child case of this step is under way",
+            )
+            .note(self.position())
         })?;
+        if let Route::Child { id, purpose } = &dispatch.route {
+            return self.answer_of_child(*id, purpose, status, &body);
+        }
         let outcome = match status {
             200..300 | 303 => CallOutcome::Accepted(body),
             _ if ends_a_post(status) => CallOutcome::Refused { status, body },

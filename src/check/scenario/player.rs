@@ -11,13 +11,15 @@ use super::{Character, GateStub, Move, Scenarios};
 use crate::case::*;
 use crate::check::in_memory_case::{Applied, InMemoryCase, Stall};
 use crate::config::{Config, Finding};
-use crate::definition::{CaseType, OutcomeId};
+use crate::definition::{CaseType, Definition, OutcomeId};
+use crate::expr::json::plain;
 
 const START: &str = "2027-01-04T09:00:00";
 
 #[derive(Clone)]
 pub struct Player<'a> {
     pub(super) config: &'a Config,
+    pub(super) definitions: &'a [Definition],
     pub(super) actors: &'a IndexMap<String, Character>,
     pub(super) driver: InMemoryCase,
 }
@@ -34,6 +36,7 @@ pub struct Effects {
 impl<'a> Player<'a> {
     pub fn new(
         config: &'a Config,
+        definitions: &'a [Definition],
         case_type: &Arc<CaseType>,
         file: &'a Scenarios,
     ) -> Result<Self, Finding> {
@@ -46,6 +49,7 @@ impl<'a> Player<'a> {
         let number = format!("{}-1", case_type.prefix());
         let mut player = Self {
             config,
+            definitions,
             actors: &file.actors,
             driver: InMemoryCase::new(case_type.clone(), number, "", now),
         };
@@ -74,10 +78,21 @@ impl<'a> Player<'a> {
             Happening::Nothing => {}
         }
         self.driver.wait_until(end)?;
+        // A parent is told of a refusal, where a person would get it as the answer.
+        let told = self
+            .driver
+            .case_messages
+            .iter()
+            .find(|message| matches!(message.purpose, Purpose::NotUndone { .. }));
+        let refusal = applied
+            .refusal
+            .or(told.map(|message| Refusal::NotNow(plain(&message.data.parse()["error"]))));
+        let mut sent = self.take_case_messages()?;
+        sent.extend(self.take_sent());
         Ok(Effects {
-            refusal: applied.refusal,
+            refusal,
             disposition: applied.disposition,
-            sent: self.take_sent(),
+            sent,
             outcomes: take(&mut self.driver.outcomes),
         })
     }
@@ -102,7 +117,7 @@ impl<'a> Player<'a> {
     fn apply(&mut self, input: &Input) -> Result<Applied, Stall> {
         let InMemoryCase { case, .. } = &self.driver;
         match input {
-            Input::Event(event, _) if case.is_unopened() => {
+            Input::Event(event, _) if case.is_unopened() && event.from_case.is_none() => {
                 if let Err(disposition) = self.open_by(event) {
                     return Ok(Applied {
                         refusal: None,
@@ -125,6 +140,9 @@ impl<'a> Player<'a> {
         } = &mut self.driver;
         let rule = admit(case_type, event, *now)?;
         let reference = reference_of(rule, event)?;
+        if rule.matches.is_some() {
+            return Err(Disposition::new(MessageStatus::Ignored, "no case matches"));
+        }
         if rule.create.is_none() {
             case.runtime.held.push(event.clone());
             return Err(Disposition::new(
@@ -152,6 +170,7 @@ impl<'a> Player<'a> {
             let kind = match request.dispatch.route {
                 Route::Fact { kind, .. } | Route::Request { kind } => kind,
                 Route::Post { path, .. } => format!("POST {path}"),
+                Route::Child { purpose, .. } => purpose.event_type(),
             };
             sent.push((kind, request.data.parse()));
         }

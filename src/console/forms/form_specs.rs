@@ -3,10 +3,14 @@
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+use crate::case::AttemptStatus;
 use crate::console::page::{PageError, Section};
 use crate::console::session::Session;
 use crate::console::{display, urls};
-use crate::view::{CaseTypeView, CaseView};
+use crate::view::{CaseTypeView, CaseView, StepView};
+
+/// Where the form of a new case has its links, beside the fields of its data.
+pub const LINKS: &str = "$links";
 
 #[derive(Default)]
 pub struct FormSpec {
@@ -17,6 +21,7 @@ pub struct FormSpec {
     pub schema: Value,
     /// Whether the input is a new case's data.
     pub opens_case: bool,
+
     /// The version of the case that the user saw. The API refuses the command if it has changed since.
     pub version: Option<i64>,
     /// The round of the task that the user saw. The API refuses the command if another has begun since.
@@ -51,7 +56,7 @@ impl FormSpec {
                     .await?;
                 let case = reply.read()?;
                 let case_type = session.get(&urls::api_type_of(&case)).await?;
-                Self::for_command(&case, &case_type.read()?, command)
+                Self::for_command(&case, &case_type.read()?, command, &session.actor.id)
             }
             ["ops", "cases", type_name, case, repair @ ..] => {
                 Self::for_repair(type_name, case, repair)
@@ -66,14 +71,28 @@ impl FormSpec {
     }
 
     fn for_new_case(case_type: CaseTypeView) -> Self {
+        let title = display::type_title(&case_type);
+        let mut schema = case_type.data;
+        if !case_type.links.is_empty() {
+            let mut links = json!({"title": "Number of the related case"});
+            for (name, link) in &case_type.links {
+                links["properties"][name] = json!({"type": "array", "items": {"type": "string"}, "title": display::in_words(link.title)});
+            }
+            schema["properties"][LINKS] = links;
+        }
         Self {
             opens_case: true,
             subject: "New case".into(),
-            ..Self::new(&display::type_title(&case_type), case_type.data)
+            ..Self::new(&title, schema)
         }
     }
 
-    fn for_command(case: &CaseView, case_type: &CaseTypeView, command: &[&str]) -> Option<Self> {
+    fn for_command(
+        case: &CaseView,
+        case_type: &CaseTypeView,
+        command: &[&str],
+        user: &str,
+    ) -> Option<Self> {
         let spec = match command {
             ["actions", name] => {
                 let input = case_type
@@ -122,12 +141,12 @@ impl FormSpec {
             _ => return None,
         };
         let task = match command {
-            ["tasks", name, ..] => case.steps.get(name),
+            ["tasks", name, ..] => case.steps.get(name).and_then(|step| open_round(step, user)),
             _ => None,
         };
         Some(Self {
-            operation: task.map(|task| task.operation_id),
-            subject: case.number.into(),
+            operation: task.and_then(|task| task.operation_id),
+            subject: subject_of(case, task),
             back: urls::case_page(case),
             ..spec
         })
@@ -165,6 +184,23 @@ impl FormSpec {
             back: Section::Operations.url().into(),
             ..Self::new(title, requiring([("id", id), reason()]))
         }
+    }
+}
+
+/// Of a task with items, the first that is open and that no one else holds.
+fn open_round<'v, 'a>(step: &'v StepView<'a>, user: &str) -> Option<&'v StepView<'a>> {
+    let Some(items) = &step.items else {
+        return Some(step);
+    };
+    items.iter().find(|item| {
+        item.status == AttemptStatus::Pending && item.assignee.is_none_or(|id| id == user)
+    })
+}
+
+fn subject_of(case: &CaseView, task: Option<&StepView>) -> String {
+    match task.and_then(|task| task.key.as_ref()) {
+        Some(key) => format!("{}, item {}", case.number, display::value(key)),
+        None => case.number.into(),
     }
 }
 

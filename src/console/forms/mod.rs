@@ -20,7 +20,7 @@ use super::urls;
 use crate::api::{Answer, AnsweredCase, Code, JobAnswer, ProblemBody};
 
 use fields::{Control, Field, fields_of, input_of};
-use form_specs::FormSpec;
+use form_specs::{FormSpec, LINKS};
 
 #[derive(Template)]
 #[template(path = "console/form.html", config = ".askama.toml")]
@@ -54,9 +54,12 @@ impl FormPage {
     }
 
     fn json_body(&self) -> String {
-        let input = input_of(&self.fields);
+        let mut input = input_of(&self.fields);
         if self.spec.opens_case {
-            json!({"data": input}).to_string()
+            let links = input
+                .as_object_mut()
+                .and_then(|input| input.shift_remove(LINKS));
+            json!({"data": input, "links": links.unwrap_or(json!({}))}).to_string()
         } else {
             input.to_string()
         }
@@ -72,11 +75,14 @@ impl FormPage {
         self.refusal
             .push("Nothing was done. Please correct the input.".into());
         for error in errors {
-            let mut pointer = error.pointer.as_str();
+            let mut pointer = error.pointer;
             if self.spec.opens_case {
-                pointer = pointer.strip_prefix("/data").unwrap_or(pointer);
+                pointer = match pointer.strip_prefix("/links") {
+                    Some(link) => format!("/{LINKS}{link}"),
+                    None => pointer.strip_prefix("/data").unwrap_or(&pointer).into(),
+                };
             }
-            match self.fields.iter_mut().find(|field| field.holds(pointer)) {
+            match self.fields.iter_mut().find(|field| field.holds(&pointer)) {
                 Some(field) => field.error = Some(format!("{} {}", field.label, error.detail)),
                 None => self
                     .refusal

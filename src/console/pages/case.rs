@@ -16,7 +16,7 @@ use crate::definition::AfterClose;
 use crate::jobs::JobView;
 use crate::queries::{Explained, Page};
 use crate::store::{JobStatus, OutboxStatus};
-use crate::view::{CaseTypeView, CaseView, DocumentView, EntryCause, EntryView};
+use crate::view::{CaseTypeView, CaseView, DocumentView, EntryCause, EntryView, LinkView};
 
 /// Every change has its messages in the outbox for a moment. Only those that wait longer are shown.
 const LATE_MESSAGE: TimeDelta = TimeDelta::minutes(1);
@@ -41,6 +41,7 @@ struct CasePage<'a> {
     explained: Explained<'a>,
     history: Page<EntryView>,
     documents: Page<DocumentView<'a>>,
+    links: Page<LinkView>,
     packet: Option<JobView<'a>>,
 }
 
@@ -62,6 +63,7 @@ pub async fn show(
     );
     let history = session.get(&history).await?;
     let documents = session.get(&format!("/v1{path}/documents")).await?;
+    let links = session.get(&format!("/v1{path}/links")).await?;
     let job = match &query.job {
         Some(id) => Some(session.try_get(&urls::api_path(&["jobs", id])).await?),
         None => None,
@@ -79,6 +81,7 @@ pub async fn show(
             explained: explained.read()?,
             history: history.read()?,
             documents: documents.read()?,
+            links: links.read()?,
             packet,
         })
         .await

@@ -14,8 +14,9 @@ use crate::store::{StoredMessage, Unsent};
 use crate::view::CaseView;
 
 /// The statuses of the inbound messages that were not applied.
-const UNAPPLIED: [MessageStatus; 7] = [
+const UNAPPLIED: [MessageStatus; 8] = [
     MessageStatus::Parked,
+    MessageStatus::Pending,
     MessageStatus::Held,
     MessageStatus::Rejected,
     MessageStatus::Late,

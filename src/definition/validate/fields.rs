@@ -33,12 +33,22 @@ impl Check<'_> {
                 case_type.deadlines.keys().map(String::as_str),
             ),
             ["with", name, ..] => self.read_handed(name),
+            ["links", name, ..] => drop(self.link_name(name)),
+            ["item", below @ ..] => self.read_item(below),
             ["data", below @ ..] => self.declared("data", Some(&case_type.data.schema), below),
             ["input", below @ ..] => self.declared("input", self.given(), below),
             ["event", "data", below @ ..] => self.declared("event.data", self.given(), below),
             _ => {}
         }
         let (field, fields): (_, &[&str]) = match path.as_slice() {
+            ["steps", name, field, ..]
+                if case_type
+                    .steps
+                    .get(*name)
+                    .is_some_and(|step| step.each.is_some()) =>
+            {
+                (field, &["status", "items"])
+            }
             ["steps", name, "result", below @ ..] => {
                 let input = case_type
                     .steps
@@ -48,13 +58,31 @@ impl Check<'_> {
             }
             ["case", field, ..] => (field, CASE),
             ["actor", field, ..] => (field, &["id", "roles", "claims"]),
-            ["event", field, ..] => (field, &["id", "source", "type", "subject", "time", "data"]),
+            ["event", field, ..] => (
+                field,
+                &["id", "source", "type", "subject", "time", "data", "case"],
+            ),
             ["operation", field, ..] => (field, &["id", "data", "result"]),
             ["steps", _, field, ..] => (field, &["status", "result"]),
             ["deadlines", _, field, ..] => (field, &["status", "dueAt", "extensions"]),
             _ => return,
         };
         self.known("field here", field, fields.iter().copied());
+    }
+
+    /// For `item.FIELD` within a step that goes through a list in the data.
+    fn read_item(&mut self, below: &[&str]) {
+        let case_type = self.case_type;
+        let step = self.path.get(1).and_then(|name| case_type.steps.get(name));
+        let list = step.and_then(|step| step.each.as_ref()?.items.copied_path());
+        if let Some([root, field]) = list
+            && root == "data"
+            && let Some(items) = case_type.data.about(field, "items")
+            && items["additionalProperties"] == false
+            && let (Some(declared), Some(name)) = (items["properties"].as_object(), below.first())
+        {
+            self.known("field in `item`", name, declared.keys().map(String::as_str));
+        }
     }
 
     pub(super) fn data(&mut self) {
@@ -92,7 +120,7 @@ impl Check<'_> {
         }
     }
 
-    fn declared(&mut self, variable: &str, schema: Option<&Schema>, path: &[&str]) {
+    pub(super) fn declared(&mut self, variable: &str, schema: Option<&Schema>, path: &[&str]) {
         if let Some((name, declared)) = schema.and_then(|schema| schema.first_undeclared(path)) {
             self.known(
                 &format!("field in `{variable}`"),

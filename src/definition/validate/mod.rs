@@ -4,6 +4,7 @@ mod annotations;
 mod fields;
 mod outcomes;
 mod people;
+mod relations;
 mod saga;
 mod states;
 
@@ -14,16 +15,23 @@ use indexmap::IndexMap;
 use super::{CaseType, Schema};
 use crate::config::{Config, Finding, NAME_RULE, is_name};
 
-pub fn findings(case_type: &CaseType, config: &Config) -> Vec<Finding> {
+/// `project` has every type of the project, this one too. Without it, what concerns other types is not checked.
+pub fn findings(
+    case_type: &CaseType,
+    config: &Config,
+    project: Option<&[&CaseType]>,
+) -> Vec<Finding> {
     let mut check = Check {
         case_type,
         config,
+        project,
         path: Vec::new(),
         findings: Vec::new(),
     };
     check.header();
     check.at("data", Check::data);
     check.at("access", Check::access);
+    check.each("links", &case_type.links, Check::link);
     check.create();
     check.each("states", &case_type.states, Check::state);
     check.each("deadlines", &case_type.deadlines, Check::deadline);
@@ -40,6 +48,7 @@ pub fn findings(case_type: &CaseType, config: &Config) -> Vec<Finding> {
 struct Check<'a> {
     case_type: &'a CaseType,
     config: &'a Config,
+    project: Option<&'a [&'a CaseType]>,
     path: Vec<String>,
     findings: Vec<Finding>,
 }

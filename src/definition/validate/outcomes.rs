@@ -8,7 +8,15 @@ use crate::definition::{Outcome, Outcomes, PREVIOUS};
 use crate::expr::{Expression, Template, UrlTemplate, numbers};
 use crate::names::StateName;
 
-const EVERYWHERE: &[&str] = &["data", "case", "steps", "deadlines", "documents", "now"];
+const EVERYWHERE: &[&str] = &[
+    "data",
+    "case",
+    "steps",
+    "deadlines",
+    "documents",
+    "links",
+    "now",
+];
 
 impl Check<'_> {
     pub(super) fn outcomes(&mut self, key: &str, outcomes: Option<&Outcomes>, variables: &[&str]) {
@@ -118,7 +126,7 @@ impl Check<'_> {
             let can_start = case_type.steps.get(name).is_none_or(|step| !step.is_reaction());
             check.require(
                 can_start,
-                "a reaction starts with its state's fact; `start` takes a `request`, `post` or `task`",
+                "a reaction starts with its state's fact; `start` takes a `request`, `post`, `task` or `case`",
             );
         });
         if let Some(to) = outcome.to.as_ref().filter(|to| *to != PREVIOUS) {

@@ -105,11 +105,10 @@ impl Check<'_> {
 
     fn command(&mut self, action: &Action) {
         let case_type = self.case_type;
+        // A child's parent needs no role to open it, or to undo it.
+        let is_for_someone = !action.roles.is_empty() || self.is_for_a_parent();
         self.at("roles", |check| {
-            check.require(
-                !action.roles.is_empty(),
-                "without a role, no one can do this",
-            )
+            check.require(is_for_someone, "without a role, no one can do this")
         });
         self.roles("roles", &action.roles);
         let has_input = action.input.is_some() || action.from.is_none();

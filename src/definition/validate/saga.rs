@@ -1,7 +1,10 @@
 //! Steps and peers' events.
 
+use itertools::Itertools;
+
 use super::Check;
 use crate::definition::{Direction, EventRule, Leg, LegKind, PeerStep, Step, StepKind, Task};
+use crate::expr::{Expression, Template};
 
 impl Check<'_> {
     pub(super) fn event(&mut self, name: &str, event: &EventRule) {
@@ -10,7 +13,19 @@ impl Check<'_> {
             !self.case_type.is_reply(name),
             "this event is a step's reply too; it can be only one of them",
         );
-        self.peer(&event.peer);
+        self.require(
+            event.peer.is_some() != event.link.is_some(),
+            "an event has either `peer` or `link`",
+        );
+        if let Some(peer) = &event.peer {
+            self.peer(peer);
+        }
+        if let Some(link) = &event.link {
+            self.linked_event(name, link, event);
+        }
+        if let Some(matches) = &event.matches {
+            self.matched_event(name, matches, event);
+        }
         self.require(
             event.from.is_some() != event.create.is_some(),
             "an event has either `from` or `create`",
@@ -31,11 +46,38 @@ impl Check<'_> {
 
     pub(super) fn step(&mut self, name: &str, step: &Step) {
         self.name(name);
-        self.condition("if", step.condition.as_ref(), &["with"]);
+        let mut variables = vec!["with"];
+        if let Some(each) = &step.each {
+            self.at("each", |check| {
+                let may_be_list = matches!(&each.items, Template::List(_) | Template::Text(_));
+                check.require(may_be_list, "`each` takes a list, such as `${data.lines}`");
+                check.expressions(&each.items, &variables);
+            });
+            variables.push("item");
+            self.at("key", |check| {
+                let mut read = each
+                    .key
+                    .expressions()
+                    .into_iter()
+                    .flat_map(Expression::variables);
+                check.require(
+                    read.contains("item"),
+                    "`key` must tell the items apart, as `${item.id}` does",
+                );
+                check.expressions(&each.key, &variables);
+            });
+        }
+        self.condition("if", step.condition.as_ref(), &variables);
         self.key_mistakes(step, Direction::Forward);
         match &step.kind {
-            StepKind::Task(task) => self.task(name, task),
-            StepKind::Peer(as_peer_step) => self.peer_step(step, as_peer_step),
+            StepKind::Task(task) => self.task(name, task, &variables),
+            StepKind::Peer(as_peer_step) => {
+                variables.push("operation");
+                if let LegKind::Open { type_name, failed } = &as_peer_step.forward.kind {
+                    self.child_step(name, as_peer_step, type_name, failed);
+                }
+                self.peer_step(step, as_peer_step, &variables);
+            }
         }
     }
 
@@ -49,7 +91,7 @@ impl Check<'_> {
         }
     }
 
-    fn task(&mut self, name: &str, task: &Task) {
+    fn task(&mut self, name: &str, task: &Task, variables: &[&str]) {
         self.require(
             !self.case_type.actions.contains_key(name),
             "an action has this name too, and `not_by` could not tell them apart",
@@ -61,7 +103,7 @@ impl Check<'_> {
         self.at("task", |check| {
             check.roles("roles", &task.roles);
             check.input(task.input.as_ref());
-            check.template("assignee", &task.assignee, &["with"]);
+            check.template("assignee", &task.assignee, variables);
             check.not_by(&task.not_by);
             check.at("overdue", |check| {
                 check.require(
@@ -73,32 +115,32 @@ impl Check<'_> {
         });
     }
 
-    fn peer_step(&mut self, step: &Step, as_peer_step: &PeerStep) {
+    fn peer_step(&mut self, step: &Step, as_peer_step: &PeerStep, variables: &[&str]) {
         match as_peer_step.peer.as_str() {
             // A missing `peer` is among the step's own mistakes.
-            "" if !step.mistakes.is_empty() => {}
+            "" if !step.mistakes.is_empty() || step.child_type().is_some() => {}
             peer if step.legs().any(Leg::is_post) => self.http_peer(peer),
             peer => self.peer(peer),
         }
-        self.template("data", &as_peer_step.data, &["operation", "with"]);
-        self.leg(&as_peer_step.forward, step);
+        self.template("data", &as_peer_step.data, variables);
+        self.leg(&as_peer_step.forward, step, variables);
         if let Some(undo) = &as_peer_step.undo {
             self.at("undo", |check| {
                 check.key_mistakes(step, Direction::Undo);
-                check.leg(undo, step);
+                check.leg(undo, step, variables);
             });
         }
     }
 
-    fn leg(&mut self, leg: &Leg, step: &Step) {
+    fn leg(&mut self, leg: &Leg, step: &Step, variables: &[&str]) {
         match &leg.kind {
-            LegKind::Reaction => {}
+            LegKind::Reaction | LegKind::Open { .. } | LegKind::Action(_) => {}
             LegKind::Request(event_type) => {
                 self.at("request", |check| check.event_type(event_type))
             }
             LegKind::Post { path, status } => {
-                self.url("post", Some(path), &["operation", "with"]);
-                self.url("status", status.as_ref(), &["operation", "with"]);
+                self.url("post", Some(path), variables);
+                self.url("status", status.as_ref(), variables);
             }
         }
         for (key, event_type, _) in leg.replies() {

@@ -168,10 +168,12 @@ fn awaited_fact<'a>(case_type: &'a CaseType, state: &str) -> Option<(&'a String,
     }
     let (kind, rule) = case_type.events.iter().find(|(_, rule)| {
         names_it(&rule.from)
+            && rule.peer.is_some()
+            && rule.matches.is_none()
             && rule.reference.is_none()
             && rule.then.targets().any(|to| to != state)
     })?;
-    Some((kind, &rule.peer))
+    Some((kind, rule.peer.as_ref()?))
 }
 
 fn event(peer: &str, kind: &str, cause: MessageId, data: &Value) -> Reaction {
@@ -188,6 +190,7 @@ fn event(peer: &str, kind: &str, cause: MessageId, data: &Value) -> Reaction {
         causation_id: Some(cause.to_string()),
         trace: Trace::fresh(),
         peers: vec![peer.into()],
+        from_case: None,
         data: if data.is_null() {
             json!({})
         } else {

@@ -1,16 +1,19 @@
 //! One message on its way into the inbox, or through it again, and the rows that record what became of it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
+use uuid::Uuid;
 
 use crate::calendar::Time;
 use crate::case::{Case, CaseId, Disposition, Event, InboxId, MessageStatus, Retry};
 use crate::config::Config;
 use crate::engine::rows::message_state;
-use crate::message::{self, Delivery, Sender, Unreadable};
+use crate::expr::JsonText;
+use crate::message::{self, CaseEnvelope, Delivery, Sender, Unreadable};
 use crate::store::{
-    MessageRow, MessageState, NameClaim, Settlement, StoredMessage, Waiting, Write,
+    BroadcastRow, MessageRow, MessageState, NameClaim, Settlement, StoredMessage, Waiting, Write,
 };
 
 pub struct Arrival {
@@ -22,6 +25,8 @@ pub struct Arrival {
     /// The case that it names, which need not exist.
     pub case: Option<CaseId>,
     pub cause: Cause,
+    /// It has been stored to be tried again.
+    pub is_deferred: bool,
 }
 
 pub enum Content {
@@ -46,6 +51,10 @@ pub struct Unused {
     pub waiting: Option<Waiting>,
     /// Makes holding it for a name serial with opening a case under that name.
     pub claim: Option<NameClaim>,
+    /// What a parent is told in place of its child.
+    pub answer: Option<Box<(CaseEnvelope, JsonText)>>,
+    /// For an event with `match`: the line in which it goes to its cases.
+    pub broadcast_line: Option<Uuid>,
 }
 
 impl From<Disposition> for Unused {
@@ -54,6 +63,8 @@ impl From<Disposition> for Unused {
             disposition,
             waiting: None,
             claim: None,
+            answer: None,
+            broadcast_line: None,
         }
     }
 }
@@ -70,7 +81,7 @@ impl Unused {
 
 impl Arrival {
     pub fn new(record: InboxId, delivery: Arc<Delivery>, config: &Config) -> Self {
-        let (sender, content) = match message::read(&delivery, record, config) {
+        let (mut sender, content) = match message::read(&delivery, record, config) {
             Ok(event) => (Sender::from(&event), Content::Event(Arc::new(event))),
             Err(Unreadable {
                 sender,
@@ -85,11 +96,16 @@ impl Arrival {
             ),
         };
         // Also for a message that gets no further, so that erasing the case finds it.
-        let case = sender
+        let mut case = sender
             .subject
             .as_ref()
             .and_then(|subject| subject.parse().ok())
             .map(CaseId);
+        if let Some(matched) = delivery.matched {
+            case = Some(matched.case);
+            // The original has used up the id, and each case's copy needs one of its own.
+            sender.id = sender.id.map(|id| format!("{id}/{}", matched.case));
+        }
         Self {
             record,
             delivery,
@@ -97,6 +113,7 @@ impl Arrival {
             sender,
             case,
             cause: Cause::Received,
+            is_deferred: false,
         }
     }
 
@@ -116,6 +133,18 @@ impl Arrival {
             }
         }
         arrival
+    }
+
+    /// Stores it to be tried again after `pause`. A message between cases stays pending, so that nothing discards it.
+    pub fn deferred(&self, reason: impl ToString, pause: Duration) -> Unused {
+        let status = match self.delivery.between_cases {
+            Some(_) => MessageStatus::Pending,
+            None => MessageStatus::Held,
+        };
+        Unused {
+            waiting: Some(Waiting::ForRetry(pause)),
+            ..Disposition::new(status, reason).into()
+        }
     }
 
     pub fn event(&self) -> Option<&Event> {
@@ -168,6 +197,11 @@ impl Arrival {
     pub fn record_alone(&self, unused: &Unused, mentions: Vec<String>, now: Time) -> Write {
         let mut write = Write {
             names: unused.claim.iter().cloned().collect(),
+            case_messages: unused.answer.as_deref().cloned().into_iter().collect(),
+            broadcast: unused.broadcast_line.map(|line| BroadcastRow {
+                message: self.record,
+                line,
+            }),
             ..Write::default()
         };
         let state = MessageState {

@@ -30,8 +30,12 @@ impl Engine {
                 keys.insert(reference_key(&case_type.name, subject));
             }
             for (kind, rule) in &case_type.events {
-                let peer = self.config.peers.get(&rule.peer);
-                let is_of_sender = peer.is_some_and(|peer| peer.source(&rule.peer) == event.source);
+                let peer = rule
+                    .peer
+                    .as_ref()
+                    .and_then(|name| self.config.peers.get_key_value(name));
+                let is_of_sender =
+                    peer.is_some_and(|(name, peer)| peer.source(name) == event.source);
                 if (is_of_sender || *kind == event.kind)
                     && let Ok(Some(reference)) = reference_of(rule, &event)
                 {
@@ -82,6 +86,7 @@ fn as_event(arrival: &Arrival) -> Cow<'_, Event> {
             causation_id: None,
             trace: sender.trace.clone(),
             peers: Vec::new(),
+            from_case: None,
             data: data.clone(),
         }),
     }

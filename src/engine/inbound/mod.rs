@@ -2,6 +2,8 @@
 //! database makes one wait in the broker.
 
 mod arrival;
+mod between_cases;
+mod broadcast;
 mod deferred;
 mod mentions;
 mod routing;
@@ -9,6 +11,7 @@ mod stored_messages;
 mod watermark;
 
 pub use arrival::Arrival;
+pub use broadcast::BroadcastSlots;
 pub use stored_messages::{INSTALLATION_OPERATOR, OPERATOR};
 pub use watermark::{InboxReading, InboxWatermark};
 
@@ -113,17 +116,10 @@ impl Engine {
             }
             Cause::Retried { .. } => false,
         };
-        is_worth_waiting.then(|| Unused {
-            disposition: Disposition::new(
-                MessageStatus::Held,
-                "it waits for an instance with newer files",
-            ),
-            // Uneven pauses keep the same instance from being first each time.
-            waiting: Some(Waiting::ForRetry(Duration::from_millis(
-                rand::random_range(100..500),
-            ))),
-            claim: None,
-        })
+        // Uneven pauses keep the same instance from being first each time.
+        let pause = Duration::from_millis(rand::random_range(100..500));
+        is_worth_waiting
+            .then(|| arrival.deferred("it waits for an instance with newer files", pause))
     }
 
     /// What becomes of a message that could not be used. Failing it would hold up every message behind it.
@@ -154,14 +150,7 @@ impl Engine {
         let pause = FIRST_DEFERRAL
             .saturating_mul(2_u32.saturating_pow(tries.unsigned_abs()))
             .min(HELD_UP_FOR / 2);
-        Ok(Unused {
-            disposition: Disposition::new(
-                MessageStatus::Held,
-                format!("it is tried again, because {failure}"),
-            ),
-            waiting: Some(Waiting::ForRetry(pause)),
-            claim: None,
-        })
+        Ok(arrival.deferred(format!("it is tried again, because {failure}"), pause))
     }
 
     /// Gives nothing if it lost a race, and must be routed again.
@@ -170,7 +159,11 @@ impl Engine {
         arrival: &mut Arrival,
         mut unused: Unused,
     ) -> Result<Option<Disposition>, Failure> {
-        let mentions = self.mentions(arrival);
+        let mentions = if arrival.delivery.between_cases.is_some() {
+            Vec::new()
+        } else {
+            self.mentions(arrival)
+        };
         if unused.disposition.status == MessageStatus::Parked {
             match self
                 .park_on_case(arrival, &unused.disposition, &mentions)
@@ -194,7 +187,10 @@ impl Engine {
                 .commit(write, None, &arrival.sender.trace)
                 .await?
             {
-                Committed::Won => return Ok(Some(unused.disposition)),
+                Committed::Won => {
+                    arrival.is_deferred = matches!(unused.waiting, Some(Waiting::ForRetry(_)));
+                    return Ok(Some(unused.disposition));
+                }
                 // A duplicate does not use up an id, so it cannot be a repeat in turn.
                 Committed::Repeat => unused = Unused::repeat(),
                 Committed::Lost => return Ok(None),

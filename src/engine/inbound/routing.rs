@@ -12,7 +12,7 @@ use crate::case::{
 use crate::definition::CaseType;
 use crate::engine::commit_loop::{InputResult, Proposal, Submission, Target};
 use crate::engine::opening::Opening;
-use crate::engine::{Catalog, Engine, Failure, NewCase};
+use crate::engine::{Catalog, Engine, Failure, IdempotencyKey, NewCase};
 use crate::expr::json::to_text;
 use crate::store::{NameClaim, StoreError, Waiting, Write};
 
@@ -32,7 +32,9 @@ impl Engine {
     pub(in crate::engine) async fn route(&self, arrival: &mut Arrival) -> Result<Routed, Failure> {
         let routed = self.route_by_own_files(arrival).await?;
         // A new case type often comes with a new peer or envelope, which this instance's configuration lacks.
-        let is_from_a_stranger = arrival.event().is_none_or(|event| event.peers.is_empty());
+        let is_from_a_stranger = arrival
+            .event()
+            .is_none_or(|event| event.peers.is_empty() && event.from_case.is_none());
         if let Routed::Unused(unused) = &routed
             && unused.disposition.status == MessageStatus::Rejected
             && is_from_a_stranger
@@ -49,7 +51,22 @@ impl Engine {
             Content::Event(event) => event.clone(),
             Content::Unreadable { reason, .. } => return Ok(Disposition::rejected(reason).into()),
         };
+        if let Some(envelope) = arrival.delivery.between_cases.clone() {
+            return Box::pin(self.route_between_cases(arrival, event, &envelope)).await;
+        }
+        if let Some(matched) = arrival.delivery.matched {
+            let input = input_of(arrival, event);
+            return self
+                .apply(arrival, &input, matched.case)
+                .await?
+                .ok_or(Failure::Conflict);
+        }
         let listeners = self.catalog.listeners(&event.kind).await?;
+        if self.goes_by_match(&event, &listeners) {
+            return Ok(Routed::Unused(
+                self.start_broadcast(arrival, &event, &listeners),
+            ));
+        }
         if listeners.is_empty() {
             return Ok(Disposition::new(
                 MessageStatus::Ignored,
@@ -194,12 +211,12 @@ impl Engine {
             .into());
         }
         Ok(Routed::Unused(Unused {
-            disposition: Disposition::new(MessageStatus::Held, "its case does not exist yet"),
             waiting: Some(Waiting::ForCase {
                 name: name.into(),
                 event: to_text(event),
             }),
             claim: Some(claim),
+            ..Disposition::new(MessageStatus::Held, "its case does not exist yet").into()
         }))
     }
 
@@ -269,7 +286,7 @@ impl Engine {
         Ok(routed)
     }
 
-    async fn drive_message(
+    pub(super) async fn drive_message(
         &self,
         target: Target<'_>,
         arrival: &Arrival,
@@ -282,13 +299,17 @@ impl Engine {
                 &proposal.disposition,
                 self.clock.now(),
             );
+            // An event that is parked can still take effect, when it is retried.
+            write
+                .key
+                .take_if(|_| proposal.disposition.status != MessageStatus::Applied);
             Ok(())
         };
         self.drive(
             target,
             Submission {
                 input,
-                key: None,
+                key: arrival.delivery.matched.map(IdempotencyKey::of_match),
                 attach: &attach,
             },
         )
@@ -296,14 +317,14 @@ impl Engine {
     }
 }
 
-fn input_of(arrival: &Arrival, event: Arc<Event>) -> Input {
+pub(super) fn input_of(arrival: &Arrival, event: Arc<Event>) -> Input {
     match &arrival.cause {
         Cause::Retried { by, .. } => Input::Event(event, Some(Box::new(by.clone()))),
         Cause::Received | Cause::Deferred { .. } => Input::Event(event, None),
     }
 }
 
-fn routed(outcome: InputResult) -> Option<Routed> {
+pub(super) fn routed(outcome: InputResult) -> Option<Routed> {
     match outcome {
         InputResult::Committed(proposal) => Some(Routed::Stored(proposal.disposition)),
         InputResult::Repeat => Some(Routed::Unused(Unused::repeat())),

@@ -85,6 +85,9 @@ impl Engine {
         if matches!(stored.status, Applied | Duplicate | Discarded) {
             return Err(Refusal::NotNow("this message is dealt with already".into()).into());
         }
+        if stored.status == MessageStatus::Pending {
+            return Err(Refusal::NotNow("this message is on its way".into()).into());
+        }
         let by = Retry {
             operator: operator.id.clone(),
             reason: reason.into(),

@@ -84,7 +84,7 @@ impl Report {
         format!("{}-report.{}", self.type_name, self.format)
     }
 
-    pub(super) fn plan(&self, engine: &Engine, actor: &Arc<Actor>) -> Result<Plan, Failure> {
+    pub(super) async fn plan(&self, engine: &Engine, actor: &Arc<Actor>) -> Result<Plan, Failure> {
         let unknown = || Failure::NotFound("case type");
         let newest = engine.catalog.newest(&self.type_name).ok_or_else(unknown)?;
         let rights = Rights::at_best(&newest.access, actor).ok_or_else(unknown)?;
@@ -110,7 +110,7 @@ impl Report {
             is_for_staff: rights.is_staff(),
             ..ListQuery::of_job(&self.filter)?
         };
-        let mut filter = query.filter(engine, actor, Some(&self.type_name))?;
+        let mut filter = query.filter(engine, actor, Some(&self.type_name)).await?;
         filter.sort = SortKey::Created;
 
         let time = |pointer: &str, text: &Option<String>| {
@@ -148,7 +148,7 @@ impl Report {
 
     /// The figures are added up in memory, so after a takeover it starts again.
     pub(super) async fn run(&self, runner: &mut Runner<'_>) -> Result<(), Halt> {
-        let plan = self.plan(runner.engine, runner.actor)?;
+        let plan = self.plan(runner.engine, runner.actor).await?;
         runner.start_over().await?;
         let mut tally = self.count(runner, &plan).await?;
         tally.sort_times();

@@ -9,8 +9,9 @@ use sqlx::{Postgres, QueryBuilder};
 
 use super::statement::{EmptyParts, Statement, part};
 use super::write::{CaseRow, CounterKey, MessageRow, MessageState, Settlement, Waiting, Write};
-use crate::case::name_key;
+use crate::case::{CASEWORK, name_key};
 use crate::expr::json::to_text;
+use crate::message::Delivery;
 use crate::names::DEFAULT_TENANT;
 use crate::store::{FORMAT, LEASE, weight};
 
@@ -19,10 +20,13 @@ pub fn assemble(writes: &[&Write], empty_parts: EmptyParts) -> QueryBuilder<Post
     let mut case_rows = numbered(writes, |write| write.case.as_slice());
     case_rows.sort_by_key(|(_, row)| row.case.id);
     cases(&mut statement, &case_rows);
+    parts(&mut statement, &case_rows);
     names(&mut statement, writes);
     idempotency_keys(&mut statement, writes);
     new_messages(&mut statement, writes);
     settlements(&mut statement, writes);
+    case_messages(&mut statement, writes);
+    broadcasts(&mut statement, writes);
     history(&mut statement, writes);
     outbox(&mut statement, writes);
     counters(&mut statement, &case_rows);
@@ -100,6 +104,21 @@ fn cases(statement: &mut Statement, rows: &[(i32, &CaseRow)]) {
         weight: weight::stored(*weight),
     }) {
         statement.update_cases(include_str!("ctes/update_cases.sql"));
+    }
+}
+
+fn parts(statement: &mut Statement, rows: &[(i32, &CaseRow)]) {
+    let mut changed = Vec::new();
+    for &(n, row) in rows {
+        changed.extend(row.parts.iter().map(|part| (n, (row.case.id, part))));
+    }
+    if part!(statement, parts = changed, |(case, part)| {
+        case_id: case.0,
+        id: part.id,
+        position: part.position,
+        part: part.json.as_deref(),
+    }) {
+        statement.store(include_str!("ctes/store_parts.sql"));
     }
 }
 
@@ -213,6 +232,32 @@ fn settlements(statement: &mut Statement, writes: &[&Write]) {
         );
         statement.lost_if("select n from settlements w where seen <> coalesce((select revision from inbox where id = w.id), 0)");
         statement.store(include_str!("ctes/settle_messages.sql"));
+    }
+}
+
+fn case_messages(statement: &mut Statement, writes: &[&Write]) {
+    if part!(statement, case_messages = numbered(writes, |write| &write.case_messages), |(envelope, data)| {
+        id: envelope.id.0,
+        case_id: envelope.to.0,
+        from_case: envelope.from.case.id.0,
+        tenant: &*envelope.tenant,
+        source: CASEWORK,
+        type: envelope.from.purpose.event_type(),
+        correlation_id: &*envelope.trace.correlation_id,
+        format: FORMAT,
+        envelope: to_text(&Delivery { between_cases: Some(Box::new(envelope.clone())), ..Delivery::default() }),
+        raw: data.as_str().as_bytes(),
+    }) {
+        statement.store(include_str!("ctes/insert_case_messages.sql"));
+    }
+}
+
+fn broadcasts(statement: &mut Statement, writes: &[&Write]) {
+    if part!(statement, new_broadcasts = numbered(writes, |write| write.broadcast.as_slice()), |row| {
+        message: row.message.0,
+        line: row.line,
+    }) {
+        statement.store(include_str!("ctes/insert_broadcasts.sql"));
     }
 }
 

@@ -3,34 +3,40 @@ with opened(n, id, created_at, updated_at, wake_at, due_at, closed_at, version, 
     select unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($8), unnest($9), unnest($10), unnest($11), unnest($12), unnest($13), unnest($14), unnest($15), unnest($16), unnest($17), unnest($18), unnest($19), unnest($20), unnest($21), unnest($22), unnest($23)),
 changed(n, id, updated_at, wake_at, due_at, closed_at, revision, version, type_version, closed, needs_attention, state, assignee, has_reference, created_at, created_by, progress, data, format, stamp, replaced_stamp, weight) as (
     select unnest($24), unnest($25), unnest($26), unnest($27), unnest($28), unnest($29), unnest($30), unnest($31), unnest($32), unnest($33), unnest($34), unnest($35), unnest($36), unnest($37), unnest($38), unnest($39), unnest($40), unnest($41), unnest($42), unnest($43), unnest($44), unnest($45)),
-names(n, tenant, name, seen, case_id) as (
+parts(n, case_id, id, position, part) as (
     select unnest($46), unnest($47), unnest($48), unnest($49), unnest($50)),
+names(n, tenant, name, seen, case_id) as (
+    select unnest($51), unnest($52), unnest($53), unnest($54), unnest($55)),
 deferred_names(n, tenant, name, case_id) as (
-    select unnest($51), unnest($52), unnest($53), unnest($54)),
+    select unnest($56), unnest($57), unnest($58), unnest($59)),
 keys(n, key, request, subject, degraded) as (
-    select unnest($55), unnest($56), unnest($57), unnest($58), unnest($59)),
+    select unnest($60), unnest($61), unnest($62), unnest($63), unnest($64)),
 messages(n, id, identity, case_id, tenant, status, reason, source, event_id, type, correlation_id, envelope, raw, format) as (
-    select unnest($60), unnest($61), unnest($62), unnest($63), unnest($64), unnest($65), unnest($66), unnest($67), unnest($68), unnest($69), unnest($70), unnest($71), unnest($72), unnest($73)),
+    select unnest($65), unnest($66), unnest($67), unnest($68), unnest($69), unnest($70), unnest($71), unnest($72), unnest($73), unnest($74), unnest($75), unnest($76), unnest($77), unnest($78)),
 unused_messages(n, id, identity, case_id, tenant, status, reason, source, event_id, type, correlation_id, envelope, raw, format, unattributed, awaited_name, waits_for, event, retry_after, mentions) as (
-    select unnest($74), unnest($75), unnest($76), unnest($77), unnest($78), unnest($79), unnest($80), unnest($81), unnest($82), unnest($83), unnest($84), unnest($85), unnest($86), unnest($87), unnest($88), unnest($89), unnest($90), unnest($91), unnest($92), unnest($93)),
+    select unnest($79), unnest($80), unnest($81), unnest($82), unnest($83), unnest($84), unnest($85), unnest($86), unnest($87), unnest($88), unnest($89), unnest($90), unnest($91), unnest($92), unnest($93), unnest($94), unnest($95), unnest($96), unnest($97), unnest($98)),
 settlements(n, id, identity, case_id, tenant, unattributed, status, reason, awaited_name, waits_for, event, retry_after, seen, handled) as (
-    select unnest($94), unnest($95), unnest($96), unnest($97), unnest($98), unnest($99), unnest($100), unnest($101), unnest($102), unnest($103), unnest($104), unnest($105), unnest($106), unnest($107)),
+    select unnest($99), unnest($100), unnest($101), unnest($102), unnest($103), unnest($104), unnest($105), unnest($106), unnest($107), unnest($108), unnest($109), unnest($110), unnest($111), unnest($112)),
+case_messages(n, id, case_id, from_case, tenant, source, type, correlation_id, format, envelope, raw) as (
+    select unnest($113), unnest($114), unnest($115), unnest($116), unnest($117), unnest($118), unnest($119), unnest($120), unnest($121), unnest($122), unnest($123)),
+new_broadcasts(n, message, line) as (
+    select unnest($124), unnest($125), unnest($126)),
 entries(n, case_id, sequence, is_note, happened_at, entered, starts_over, entry, weight) as (
-    select unnest($108), unnest($109), unnest($110), unnest($111), unnest($112), unnest($113), unnest($114), unnest($115), unnest($116)),
+    select unnest($127), unnest($128), unnest($129), unnest($130), unnest($131), unnest($132), unnest($133), unnest($134), unnest($135)),
 outgoing(n, line, position, id, case_id, expires_at, awaited, tenant, unattributed, correlation_id, exchange, queue, type, body, lease) as (
-    select unnest($117), unnest($118), unnest($119), unnest($120), unnest($121), unnest($122), unnest($123), unnest($124), unnest($125), unnest($126), unnest($127), unnest($128), unnest($129), unnest($130), unnest($131)),
+    select unnest($136), unnest($137), unnest($138), unnest($139), unnest($140), unnest($141), unnest($142), unnest($143), unnest($144), unnest($145), unnest($146), unnest($147), unnest($148), unnest($149), unnest($150)),
 counts(n, tenant, type, state, closed, needs_attention, change) as (
-    select unnest($132), unnest($133), unnest($134), unnest($135), unnest($136), unnest($137), unnest($138)),
+    select unnest($151), unnest($152), unnest($153), unnest($154), unnest($155), unnest($156), unnest($157)),
 reindexed(n, case_id) as (
-    select unnest($139), unnest($140)),
+    select unnest($158), unnest($159)),
 terms(n, case_id, created_at, tenant, field, key) as (
-    select unnest($141), unnest($142), unnest($143), unnest($144), unnest($145), unnest($146)),
+    select unnest($160), unnest($161), unnest($162), unnest($163), unnest($164), unnest($165)),
 adopted(n, id) as (
-    select unnest($147), unnest($148)),
+    select unnest($166), unnest($167)),
 erased(n, case_id, sequence, tenant, number, reference_key) as (
-    select unnest($149), unnest($150), unnest($151), unnest($152), unnest($153), unnest($154)),
+    select unnest($168), unnest($169), unnest($170), unnest($171), unnest($172), unnest($173)),
 withdrawn(n, case_id, sequence, document, note) as (
-    select unnest($155), unnest($156), unnest($157), unnest($158), unnest($159)),
+    select unnest($174), unnest($175), unnest($176), unnest($177), unnest($178)),
 repeated as (select '{}'::int[]
     || array(select n from keys w where (select true from idempotency_keys where key = w.key))
     || array(select n from messages w where (select true from inbox where identity = w.identity))
@@ -55,12 +61,15 @@ updated as (
 lost as (select writes || array(select n from changed where n <> all(array(select n from updated))) as writes from barred),
 won_opened as not materialized (select * from opened where n <> all((select writes from lost)::int[])),
 won_changed as not materialized (select * from changed where n <> all((select writes from lost)::int[])),
+won_parts as not materialized (select * from parts where n <> all((select writes from lost)::int[])),
 won_names as not materialized (select * from names where n <> all((select writes from lost)::int[])),
 won_deferred_names as not materialized (select * from deferred_names where n <> all((select writes from lost)::int[])),
 won_keys as not materialized (select * from keys where n <> all((select writes from lost)::int[])),
 won_messages as not materialized (select * from messages where n <> all((select writes from lost)::int[])),
 won_unused_messages as not materialized (select * from unused_messages where n <> all((select writes from lost)::int[])),
 won_settlements as not materialized (select * from settlements where n <> all((select writes from lost)::int[])),
+won_case_messages as not materialized (select * from case_messages where n <> all((select writes from lost)::int[])),
+won_new_broadcasts as not materialized (select * from new_broadcasts where n <> all((select writes from lost)::int[])),
 won_entries as not materialized (select * from entries where n <> all((select writes from lost)::int[])),
 won_outgoing as not materialized (select * from outgoing where n <> all((select writes from lost)::int[])),
 won_counts as not materialized (select * from counts where n <> all((select writes from lost)::int[])),
@@ -77,6 +86,13 @@ insert_cases as (
            needs_attention, tenant, type, state, number, reference, created_by, assignee,
            progress::json, data::json, format, stamp, weight
     from won_opened),
+store_parts as (
+    insert into case_parts (case_id, id, position, part)
+    select case_id, id, position, part from won_parts where part is not null
+    on conflict (case_id, id) do update set part = excluded.part),
+delete_parts as (
+    delete from case_parts where ctid = any(array(
+        select (select ctid from case_parts where case_id = w.case_id and id = w.id) from won_parts w where part is null))),
 claim_names as (
     insert into case_names as stored (tenant, name, revision, case_id)
     select tenant, name, seen + 1, case_id from won_names
@@ -120,6 +136,12 @@ settle_messages as (
         -- Zero breaks `inbox_lost_race`.
         revision = case when i.revision = coalesce(w.seen, i.revision) then i.revision + 1 else 0 end
     from won_settlements w where i.id = w.id),
+insert_case_messages as (
+    insert into inbox (id, event_id, case_id, from_case, tenant, status, source, type, correlation_id, format, retry_at, envelope, raw)
+    select id, id::text, case_id, from_case, tenant, 'pending', source, type, correlation_id, format, now(), envelope::json,
+           case when (select true from erasures where case_id = w.case_id) then '' else raw end
+    from won_case_messages w),
+insert_broadcasts as (insert into broadcasts (message, line) select message, line from won_new_broadcasts),
 insert_history as (
     insert into history (case_id, sequence, is_note, entry, weight, happened_at, entered, starts_over)
     select case_id, sequence, is_note, entry::json, weight, happened_at, entered, starts_over from won_entries),

@@ -8,11 +8,15 @@ use uuid::Uuid;
 
 use crate::calendar::Time;
 use crate::case::{BlobId, Case, CaseId, CaseState, Disposition, InboxId, Item, SearchTerm};
-use crate::message::{Call, Delivery, Outgoing, Sender};
+use crate::expr::JsonText;
+use crate::message::{Call, CaseEnvelope, Delivery, Outgoing, Sender};
 use crate::names::{StateName, Tenant};
 
 /// Storing a search term, with its two index entries, takes about as long as storing this many bytes.
 const COST_OF_A_TERM: usize = 256;
+
+/// The same for a message to another case, beside its data.
+const COST_OF_A_MESSAGE: usize = 1024;
 
 #[derive(Default)]
 pub struct Write {
@@ -25,6 +29,9 @@ pub struct Write {
     pub settlements: Vec<Settlement>,
     pub history: Vec<HistoryRow>,
     pub outbox: Vec<Outgoing>,
+    /// Messages to other cases, each with its data.
+    pub case_messages: Vec<(CaseEnvelope, JsonText)>,
+    pub broadcast: Option<BroadcastRow>,
     /// These are not stored: the case keeps what it takes to make them again.
     pub calls: Vec<Call>,
 }
@@ -33,6 +40,8 @@ pub struct CaseRow {
     pub case: Arc<Case>,
     /// Its runtime state, as JSON.
     pub progress: String,
+    /// The attempts and links that have changed, if those are stored apart.
+    pub parts: Vec<PartRow>,
     pub stamp: i64,
     pub weight: usize,
     /// The write wins only over this snapshot. Absent for a new case.
@@ -46,6 +55,21 @@ pub struct CaseRow {
     pub erasure: Option<ErasureRow>,
     /// What the case's last entry withdraws.
     pub withdrawal: Option<Item>,
+}
+
+/// An attempt or a link in a row of its own.
+pub struct PartRow {
+    pub id: Uuid,
+    /// Counts only when the row is new.
+    pub position: i64,
+    /// Absent if it is removed.
+    pub json: Option<String>,
+}
+
+/// An event with `match` that is to go to its cases.
+pub struct BroadcastRow {
+    pub message: InboxId,
+    pub line: Uuid,
 }
 
 /// The snapshot that a change was decided on.
@@ -163,7 +187,14 @@ impl Write {
         if let Some(row) = &self.case {
             cost += row.progress.len() + row.data.as_ref().map_or(0, String::len);
             cost += row.terms.as_ref().map_or(0, BTreeSet::len) * COST_OF_A_TERM;
+            cost += row
+                .parts
+                .iter()
+                .filter_map(|part| part.json.as_ref())
+                .map(String::len)
+                .sum::<usize>();
         }
+        cost += self.cost_of_case_messages();
         if let Some(delivery) = self.message.as_ref().and_then(|row| row.delivery.as_ref()) {
             cost += delivery.body.len();
         }
@@ -173,6 +204,13 @@ impl Write {
             .map(|row| row.entry.len())
             .sum::<usize>();
         cost + self.outbox.iter().map(|row| row.body.len()).sum::<usize>()
+    }
+
+    pub fn cost_of_case_messages(&self) -> usize {
+        self.case_messages
+            .iter()
+            .map(|(_, data)| COST_OF_A_MESSAGE + data.as_str().len())
+            .sum()
     }
 
     /// Whether it is about a message of no known tenant.

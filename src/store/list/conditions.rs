@@ -35,6 +35,12 @@ impl ListFilter {
                 .push_bind(keys)
                 .push(") limit 1) is null");
         }
+        if let Some(ids) = &self.among {
+            // `is true` keeps this a filter, as in `push_visibility`.
+            sql.push(" and (c.id in (select unnest(")
+                .push_bind(column(ids, |id| id.0))
+                .push("))) is true");
+        }
         if let Some(creator) = &self.created_by {
             sql.push(" and created_by = ").push_bind(creator);
         }

@@ -34,6 +34,8 @@ pub struct ListFilter {
     /// Of each of these types, only the cases that were indexed under one of its fingerprints.
     pub indexed_as: Vec<(String, Vec<String>)>,
     pub reference: Option<String>,
+    /// Only these cases.
+    pub among: Option<Vec<CaseId>>,
     pub terms: Vec<TermFilter>,
     /// The numbers that `q` as a whole may stand for.
     pub numbers: Vec<String>,
@@ -141,6 +143,7 @@ impl ListFilter {
             sort: _,
             descending: _,
             reference,
+            among,
             terms,
             numbers,
             indexed_as,
@@ -162,6 +165,7 @@ impl ListFilter {
         ];
         self.sees_every_case()
             && reference.is_none()
+            && among.is_none()
             && terms.is_empty()
             && numbers.is_empty()
             && indexed_as.is_empty()

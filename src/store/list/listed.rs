@@ -12,7 +12,7 @@ use crate::store::{BATCH_BYTES, LIGHT_CASE, StoreError};
 pub struct Listed {
     pub position: Position,
     pub weight: usize,
-    /// Absent if it is heavy, is beyond the page's bytes, or cannot be read. It is then to be loaded by itself.
+    /// Absent if it is heavy, is beyond the page's bytes, has parts in other rows, or cannot be read. It is then to be loaded by itself.
     pub case: Option<Case>,
 }
 

@@ -7,8 +7,8 @@ use sqlx::AssertSqlSafe;
 use super::conditions::{push_range, push_terms};
 use super::{ListFilter, SortKey, Sql, TermFilter};
 use crate::calendar::Time;
-use crate::case::{GrantScope, SearchTerm, Visibility, reference_key};
-use crate::store::{Session, StoreError};
+use crate::case::{CaseId, GrantScope, SearchTerm, Visibility, reference_key};
+use crate::store::{Session, StoreError, column};
 
 /// With fewer matches than this, reading them all is quick.
 const FEW_MATCHES: i64 = 2000;
@@ -22,6 +22,7 @@ pub(super) enum Source {
     Terms(Vec<SearchTerm>),
     Range(SearchTerm, SearchTerm),
     Numbers,
+    Among(Vec<CaseId>),
     /// Every value of a field, in their order.
     SortField(String),
     NeedingAttention,
@@ -248,6 +249,7 @@ impl ListFilter {
         self.reference
             .clone()
             .map(Source::Reference)
+            .or(self.among.clone().map(Source::Among))
             .or(self.created_by.clone().map(Source::Creator))
             .or(flagged)
             .or(assigned)
@@ -331,6 +333,11 @@ impl ListFilter {
                     " order by 1 {0}, 2 {0}) t, {OF_CASE}) c where true",
                     self.direction()
                 ))
+            }
+            Source::Among(ids) => {
+                sql.push("(select c.* from unnest(")
+                    .push_bind(column(ids, |id| id.0));
+                sql.push(") as wanted(id), lateral (select * from case_snapshots where id = wanted.id limit 1) c) c where true")
             }
             Source::Numbers => {
                 self.push_numbered(sql.push("case_snapshots c where id = any(array("));

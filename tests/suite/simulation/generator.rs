@@ -4,6 +4,7 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 
+use super::model::is_reaction;
 use crate::support::*;
 
 pub fn case_type(random: &mut StdRng) -> Value {
@@ -70,9 +71,30 @@ pub fn case_type(random: &mut StdRng) -> Value {
 }
 
 fn step(name: &str, random: &mut StdRng) -> Value {
+    let mut step = single_step(name, random);
+    if !is_reaction(&step) && random.random_bool(0.3) {
+        // The list depends on the state, so that one run has other items than the last.
+        let lists = [
+            "${['a', 'b']}",
+            "${case.state == 's0' ? ['a', 'b'] : ['b', 'c']}",
+            "${case.state == 's1' ? [] : ['a']}",
+        ];
+        (step["each"], step["key"]) = (json!(lists.choose(random)), json!("${item}"));
+        if random.random_bool(0.5) {
+            step["failures"] = json!("allowed");
+        }
+    }
+    step
+}
+
+fn single_step(name: &str, random: &mut StdRng) -> Value {
     let replies = |leg: &str| json!({"done": format!("{name}.{leg}done"), "failed": format!("{name}.{leg}failed")});
     let (mut step, mut undo) = (replies(""), replies("undo-"));
-    match random.random_range(0..6) {
+    match random.random_range(0..7) {
+        6 if random.random_bool(0.8) => {
+            return json!({"case": "generated", "undo": {"action": "cancel"}});
+        }
+        6 => return json!({"case": "generated"}),
         0 => return json!({"task": {"roles": ["officer"]}}),
         1 => step["peer"] = json!("payments"),
         2 | 3 => {
@@ -124,7 +146,7 @@ impl Draft<'_> {
     fn outcome_with(&mut self, mut outcome: Value) -> Value {
         outcome["undo"] = json!(self.some_steps(0.3, |step| step["undo"].is_object()));
         let started = self.some_steps(0.1, |step| {
-            step["request"].is_string() || step["post"].is_string()
+            step["request"].is_string() || step["post"].is_string() || step["case"].is_string()
         });
         outcome["start"] = if self.random.random_bool(0.5) {
             json!(started)

@@ -1,11 +1,13 @@
 //! One history: a stormy time, in which all races all, and then a calm one, in which everything arrives.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use anyhow::Result;
 use casework::calendar::Time;
 use casework::case::*;
 use casework::config::YamlFile;
+use casework::definition::CaseType;
 use casework::telemetry::Trace;
 use chrono::TimeDelta;
 use rand::rngs::StdRng;
@@ -14,7 +16,8 @@ use rand::{RngExt, SeedableRng};
 
 use super::model::{Model, is_reaction, lists};
 use super::peers::{Asking, Peers};
-use crate::support::{Value, World, case_type, json};
+use super::stand_ins;
+use crate::support::{Value, World, json};
 
 const STORMY_MOVES: usize = 50;
 /// Timeouts can lead round in circles, so the calm has an end too.
@@ -30,7 +33,7 @@ pub struct Play {
 }
 
 impl Play {
-    pub fn new(source: &str, scenarios: &Value) -> Self {
+    pub fn new(source: &str, case_type: Arc<CaseType>, scenarios: &Value) -> Self {
         let mut samples: HashMap<String, Vec<Value>> = HashMap::new();
         let moves = scenarios["scenarios"]
             .as_object()
@@ -49,7 +52,7 @@ impl Play {
         }
         let (file, unopened) = (
             YamlFile::new("", source).parse().unwrap(),
-            World::unopened(case_type(source).unwrap()),
+            World::unopened(case_type),
         );
         Self {
             source: source.into(),
@@ -165,15 +168,24 @@ impl<'a> History<'a> {
     }
 
     fn act(&mut self, name: &str, rule: &Value, verb: Verb) -> Result<()> {
+        let sample = self.sample(name);
         let role = rule["roles"]
             .as_array()
             .unwrap()
             .choose(&mut self.random)
-            .unwrap()
-            .as_str()
             .unwrap();
-        let who = format!("{role}-{}", self.random.random_range(0..3));
-        let input = World::verb(&who, verb, self.sample(name));
+        let who = format!(
+            "{}-{}",
+            role.as_str().unwrap(),
+            self.random.random_range(0..3)
+        );
+        let mut input = World::verb(&who, verb, sample);
+        if let Input::Command(command) = &mut input
+            && self.world.case.is_unopened()
+        {
+            command.links = stand_ins::links(&self.play.file);
+            self.world.case.created_by.clone_from(&who);
+        }
         self.world.are_gates_down = self.chance(0.2);
         self.apply(&format!("{who} does {name}"), &input, None)
     }
@@ -208,14 +220,28 @@ impl<'a> History<'a> {
             .play
             .section("events")
             .filter(|(_, rule)| rule["create"].is_null());
-        let event = rules
-            .choose(&mut self.random)
-            .and_then(|(kind, rule)| self.event(kind, &rule["peer"], None));
+        let Some((kind, rule)) = rules.choose(&mut self.random) else {
+            return;
+        };
+        if let Some(link) = rule["link"].as_str() {
+            let messages = stand_ins::fact(&self.world, link, kind);
+            return self
+                .network
+                .extend(messages.map(|input| Travelling::ToCase(input.into(), None)));
+        }
+        let event = self.event(kind, &rule["peer"], None);
         self.network.extend(event);
     }
 
     fn operator_retries(&mut self) -> Result<()> {
-        let Some(attempt) = self.world.case.runtime.attempts.choose(&mut self.random) else {
+        let Some(attempt) = self
+            .world
+            .case
+            .runtime
+            .attempts
+            .iter()
+            .choose(&mut self.random)
+        else {
             return Ok(());
         };
         let retry = Verb::Operate(Intervention::RetryAttempt(attempt.operation), String::new());
@@ -265,9 +291,11 @@ impl<'a> History<'a> {
         let message = self.network.remove(index);
         if let Travelling::ToPeer(asking) | Travelling::ToCase(_, Some(asking)) = &message {
             // The inbox would stop a repeat with the same id. These stand for those with a new one.
-            if self.chance(0.2) {
+            // What passes between cases is neither repeated nor lost.
+            let is_with_child = self.play.file["steps"][&asking.step]["case"].is_string();
+            if !is_with_child && self.chance(0.2) {
                 self.network.push(message.clone());
-            } else if self.chance(0.15) && self.model.outlasts_loss_of(asking) {
+            } else if !is_with_child && self.chance(0.15) && self.model.outlasts_loss_of(asking) {
                 self.log.push(format!("lost: {asking:?}"));
                 return Ok(());
             }
@@ -289,6 +317,15 @@ impl<'a> History<'a> {
     fn answer(&mut self, asking: Asking) {
         let step = &self.play.file["steps"][&asking.step];
         let leg = if asking.is_undo { &step["undo"] } else { step };
+        if step["case"].is_string() {
+            let is_willing = !self.chance(0.2);
+            let succeeded = self.peers.take(&asking, is_willing);
+            let result = self.sample(&asking.step);
+            let answer = stand_ins::answer_of_child(&self.world, &asking, succeeded, &result);
+            return self
+                .network
+                .extend(answer.map(|input| Travelling::ToCase(input.into(), Some(asking))));
+        }
         let result = |outcome| {
             let (operation, call, tries) = (
                 asking.operation,
@@ -420,6 +457,23 @@ impl<'a> History<'a> {
                 ))
             },
         ));
-        self.model.commit(&entries, case, answered)
+        let mut to_children = Vec::new();
+        for message in &self.world.case_messages {
+            if let Purpose::Open { request, .. }
+            | Purpose::AskAgain { request }
+            | Purpose::Undo { request, .. } = message.purpose
+            {
+                let attempt = case
+                    .runtime
+                    .attempts
+                    .iter()
+                    .find(|each| each.child == Some(message.to));
+                to_children.extend(attempt.map(|attempt| asking(attempt, request, None)));
+            }
+        }
+        self.network.extend(to_children);
+        let result = self.model.commit(&entries, case, answered);
+        self.world.case_messages.clear();
+        result
     }
 }

@@ -1,10 +1,12 @@
 //! Seeded histories of one case under the pure `decide`, among peers that drop, repeat, reorder, delay and refuse.
 //! `SEED=N scripts/test simulation` plays one again, and prints it.
 
+mod family;
 mod generator;
 mod history;
 mod model;
 mod peers;
+mod stand_ins;
 
 use std::collections::BTreeSet;
 
@@ -58,6 +60,7 @@ fn every_example_keeps_the_guarantees() {
         ));
         let play = Play::new(
             &example.file.text,
+            example.case_type.clone(),
             &YamlFile::new("", &scenarios.unwrap()).parse().unwrap(),
         );
         let seen = seeds(HISTORIES_OF_AN_EXAMPLE)
@@ -84,14 +87,12 @@ fn generated_case_types_keep_the_guarantees() {
         play.take_if(|_| seed % HISTORIES_OF_A_GENERATED_TYPE == 0);
         let play = play.get_or_insert_with(|| {
             let mut random = StdRng::seed_from_u64(seed / HISTORIES_OF_A_GENERATED_TYPE);
-            let mut drafts =
-                std::iter::repeat_with(|| generator::case_type(&mut random).to_string()).take(1000);
-            Play::new(
-                &drafts
-                    .find(|text| case_type(text).is_ok())
-                    .expect("no draft is valid"),
-                &json!({}),
-            )
+            let drafts = std::iter::repeat_with(|| generator::case_type(&mut random).to_string());
+            let mut valid = drafts
+                .take(1000)
+                .filter_map(|text| Some((case_type(&text).ok()?, text)));
+            let (case_type, text) = valid.next().expect("no draft is valid");
+            Play::new(&text, case_type, &json!({}))
         });
         seen.extend(run(play, seed));
     }

@@ -25,6 +25,8 @@ pub struct Model<'a> {
     spent: HashSet<String>,
     /// How each attempt was last seen: a case forgets old ones.
     known: HashMap<OperationId, (String, AttemptStatus)>,
+    /// The key of each attempt that is for an item, and the run that it was last part of.
+    items: HashMap<OperationId, (Value, u32)>,
 }
 
 pub fn lists(list: &Value, name: &str) -> bool {
@@ -34,7 +36,7 @@ pub fn lists(list: &Value, name: &str) -> bool {
 
 /// It asks nothing, and so has no effect.
 pub fn is_reaction(step: &Value) -> bool {
-    ["request", "post", "task"]
+    ["request", "post", "task", "case"]
         .iter()
         .all(|key| step[key].is_null())
 }
@@ -54,7 +56,7 @@ fn targets(outcomes: &Value) -> Vec<&str> {
 
 impl<'a> Model<'a> {
     pub fn new(file: &'a Value) -> Self {
-        let (began, spent, known) = Default::default();
+        let (began, spent, known, items) = Default::default();
         Self {
             file,
             state: None,
@@ -68,6 +70,7 @@ impl<'a> Model<'a> {
             began,
             spent,
             known,
+            items,
         }
     }
 
@@ -143,11 +146,25 @@ impl<'a> Model<'a> {
             "`closed` is wrong"
         );
         for attempt in &case.runtime.attempts {
-            if self
+            let is_new = self
                 .known
                 .insert(attempt.operation, (attempt.step.clone(), attempt.status))
-                .is_none()
-            {
+                .is_none();
+            // A later run takes over the attempts of items that stand, or may.
+            let is_taken_over = attempt
+                .key()
+                .filter(|key| !key.is_null())
+                .is_some_and(|key| {
+                    let earlier = self
+                        .items
+                        .insert(attempt.operation, (key.clone(), attempt.round));
+                    earlier.is_some_and(|(_, round)| round != attempt.round)
+                });
+            if is_taken_over {
+                self.spent
+                    .remove(&format!("{} {}", attempt.operation, attempt.message));
+            }
+            if is_new || is_taken_over {
                 if attempt.awaited {
                     self.began.insert(attempt.operation, self.visit);
                 } else if case.has_suspended(attempt.operation) {
@@ -155,6 +172,12 @@ impl<'a> Model<'a> {
                 }
             }
         }
+        // An item's attempt that was never sent gives way to an earlier one that is asked again.
+        self.known.retain(|operation, (_, status)| {
+            *status != AttemptStatus::Pending
+                || !self.items.contains_key(operation)
+                || case.attempt(*operation).is_some()
+        });
         // A retry makes a stuck attempt a failed one, which the same change may forget if it is old.
         for (operation, (_, status)) in &mut self.known {
             if *status == AttemptStatus::Stuck && case.attempt(*operation).is_none() {
@@ -164,6 +187,7 @@ impl<'a> Model<'a> {
         // The first failure ends the wait, also where the case stays.
         let has_failed = |attempt: &Attempt| {
             matches!(attempt.status, AttemptStatus::Failed | AttemptStatus::Stuck)
+                && self.file["steps"][&attempt.step]["failures"].is_null()
         };
         if case
             .runtime
@@ -189,7 +213,7 @@ impl<'a> Model<'a> {
             Cause::Message if self.allows(event) => vec![event],
             Cause::Message if event.is_null() => vec![&state["done"], &state["failed"]],
             Cause::Timer if name == "timeout" => vec![&state["timeout"]],
-            Cause::Timer if name == "give_up" => vec![&state["failed"]],
+            Cause::Timer if name == "give_up" => vec![&state["failed"], &state["done"]],
             Cause::Timer => {
                 vec![&self.file["deadlines"][name.split('.').nth(1).unwrap_or_default()]["expired"]]
             }
@@ -287,6 +311,22 @@ impl<'a> Model<'a> {
                 "the case has `{step}` as {status:?}, and its peer as {:?}",
                 effects.get(operation)
             );
+        }
+        let mut standing = HashSet::new();
+        for (operation, (key, _)) in &self.items {
+            // An effect that an operator is asked to look at does not count.
+            if let Some((step, _)) = self.known.get(operation)
+                && effects.get(operation) == Some(&Effect::Stands)
+                && !is_flagged(*operation)
+            {
+                let is_being_undone = case
+                    .attempt(*operation)
+                    .is_some_and(Attempt::is_being_undone);
+                ensure!(
+                    is_being_undone || standing.insert((step, key)),
+                    "the item {key} of `{step}` has had its effect twice"
+                );
+            }
         }
         let ways = ["actions", "events"]
             .into_iter()

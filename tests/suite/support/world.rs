@@ -8,7 +8,8 @@ use casework::case::*;
 use casework::check::InMemoryCase;
 use casework::config::{Config, Mistakes, YamlFile};
 use casework::definition::{CaseType, Definition};
-use casework::message::{Delivery, read};
+use casework::expr::JsonText;
+use casework::message::{CaseEnvelope, Delivery, read};
 use casework::telemetry::Trace;
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -174,6 +175,24 @@ impl World {
         Input::Event(
             read(&delivery, InboxId(Uuid::now_v7()), &self.config)
                 .unwrap()
+                .into(),
+            None,
+        )
+    }
+
+    /// A message from another case, as the inbox would hand it over.
+    pub fn message(&self, sender: &OtherCase, purpose: Purpose, data: &Value) -> Input {
+        let message = CaseMessage {
+            id: MessageId(Uuid::now_v7()),
+            to: self.case.id,
+            purpose,
+            data: JsonText::of(data),
+            trace: Trace::fresh(),
+        };
+        let (envelope, data) = CaseEnvelope::wrap(message, sender, &self.case.tenant, self.now);
+        Input::Event(
+            envelope
+                .event(InboxId(envelope.id.0), data.as_str().as_bytes())
                 .into(),
             None,
         )

@@ -5,10 +5,10 @@ with mentioning as (
         lateral (select message from inbox_mentions where tenant = e.tenant and name = mentioned.name offset 0) m
     where e.case_id = any($1)
 ), found as (
-    select id, octet_length(raw) as bytes from inbox where case_id = any($1) and envelope is not null
+    select id, octet_length(raw) as bytes from inbox where case_id = any($1) and envelope is not null and status <> 'pending'
     union all
     select i.* from mentioning,
-        lateral (select id, octet_length(raw) from inbox where id = message and envelope is not null limit 1) i
+        lateral (select id, octet_length(raw) from inbox where id = message and envelope is not null and status <> 'pending' limit 1) i
     limit 500
 ), batch as (
     select id
