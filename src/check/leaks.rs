@@ -3,8 +3,8 @@
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::config::{Finding, suggestion};
-use crate::definition::{CaseType, Protection, Read, Source};
+use crate::config::{Finding, Mistake, Severity, suggestion};
+use crate::definition::{CaseType, Definition, Protection, Read, Source, Step};
 use crate::expr::Template;
 use crate::expr::json::{pointer, pointer_to};
 use crate::names::Role;
@@ -107,6 +107,65 @@ fn copied_to_wider_fields(case_type: &CaseType) -> Vec<Finding> {
         .into_iter()
         .unique_by(|finding| finding.path.clone())
         .collect()
+}
+
+/// A child's readers are named in another file, so this needs the whole project.
+pub fn child_warnings(definitions: &[Definition]) -> Vec<Mistake> {
+    let mut warnings = Vec::new();
+    for definition in definitions {
+        let parent = &*definition.case_type;
+        let mut findings = Vec::new();
+        for (name, step) in &parent.steps {
+            let mut types = definitions.iter().map(|each| &each.case_type);
+            let child = types.find(|each| Some(&*each.name) == step.child_type());
+            if let Some((child, data)) =
+                child.zip(step.as_peer_step().and_then(|step| step.data.as_ref()))
+            {
+                for (field, value) in data.leaves() {
+                    let target = child.data.protected().protection(&pointer_to(&field));
+                    if protections_in_step(parent, step, value)
+                        .iter()
+                        .any(|source| target.is_wider_than(source))
+                    {
+                        let message = format!(
+                            "this holds `x-read` data, and more roles can read its field in `{}`",
+                            child.name
+                        );
+                        let place =
+                            [&["steps".into(), name.clone(), "data".into()], &field[..]].concat();
+                        findings.push(
+                            Finding::new(place, message).help("give that field the same `x-read`"),
+                        );
+                    }
+                }
+            }
+        }
+        warnings.extend(definition.file.place(findings, Severity::Warning));
+    }
+    warnings
+}
+
+/// Those of all that a value in a step reads, also through its `item`.
+fn protections_in_step(case_type: &CaseType, step: &Step, value: &Template) -> Vec<Protection> {
+    let expressions = value.expressions();
+    let reads = case_type.reads_of(&expressions, None);
+    let mut protections = reads
+        .iter()
+        .flat_map(|read| protections_of(case_type, read))
+        .collect_vec();
+    if let Some([root, list @ ..]) = step.each.as_ref().and_then(|each| each.items.copied_path())
+        && root == "data"
+    {
+        for path in expressions.iter().flat_map(|each| each.paths()) {
+            if let [root, field @ ..] = path.as_slice()
+                && root == "item"
+            {
+                let pointer = format!("{}/0{}", pointer_to(list), pointer_to(field));
+                protections.extend(case_type.data.protected().protections_within(&pointer));
+            }
+        }
+    }
+    protections
 }
 
 fn restricted_assignees(case_type: &CaseType) -> Vec<Finding> {

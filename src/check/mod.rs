@@ -16,5 +16,6 @@ pub use calendars::calendar_warnings;
 pub use cycles::cycle_warnings;
 pub use failure_table::failure_table;
 pub use in_memory_case::{Applied, InMemoryCase, Stall};
+pub use leaks::child_warnings;
 pub use scenario::{Coverage, Scenarios, Verdict};
 pub use warnings::warnings;

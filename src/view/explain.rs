@@ -134,10 +134,11 @@ impl Visible {
         }
         for attempt in explanation.attempts.iter().take(MAX_ATTEMPTS_IN_WORDS) {
             sentences.push(attempt.in_words());
+            let refuser = attempt.child.map_or("peer", |_| "child case");
             sentences.extend(
                 attempt
                     .reason
-                    .map(|reason| format!("The peer's reason: {reason}")),
+                    .map(|reason| format!("The {refuser}'s reason: {reason}")),
             );
         }
         if let Some(more @ 1..) = explanation

@@ -6,14 +6,18 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::Visible;
-use crate::case::{CaseId, LinkChange};
+use crate::case::{CaseId, Link, LinkChange};
 
 #[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 #[schema(as = Link)]
 pub struct LinkView {
     /// What this case calls the link.
     pub name: String,
     pub case: LinkedCase,
+    /// For a child case: the attempt that has opened it, as `steps` and `explain` name it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation_id: Option<Uuid>,
 }
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -74,6 +78,13 @@ impl Visible {
         }
     }
 
+    fn attempt_of_child(&self, link: &Link) -> Option<Uuid> {
+        let mut attempts = self.case.runtime.attempts.iter();
+        let attempt = attempts
+            .find(|attempt| attempt.step == link.name && attempt.child == Some(link.case.id))?;
+        self.for_staff(attempt.operation.0)
+    }
+
     pub fn links_to(&self, other: &Self) -> Vec<LinkView> {
         let links = self
             .case
@@ -85,6 +96,7 @@ impl Visible {
             .map(|link| LinkView {
                 name: link.name.clone(),
                 case: other.as_linked(),
+                operation_id: self.attempt_of_child(link),
             })
             .collect()
     }

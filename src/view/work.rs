@@ -94,11 +94,15 @@ impl Visible {
 
     fn task<'a>(&'a self, attempt: &'a Attempt) -> Option<TaskView<'a>> {
         let step = self.case_type.steps.get(&attempt.step)?;
+        let mut href = format!("{}/tasks/{}", case_url(&self.case), attempt.step);
+        if attempt.item.is_some() {
+            href = format!("{href}?operationId={}", attempt.operation);
+        }
         Some(TaskView {
             step: &attempt.step,
             title: step.title.as_deref().unwrap_or(&attempt.step),
             key: self.key_of(attempt),
-            href: format!("{}/tasks/{}", case_url(&self.case), attempt.step),
+            href,
             operation_id: attempt.operation.0,
             assignee: attempt.assignee().and_then(|id| self.person(id)),
             assignee_name: None,

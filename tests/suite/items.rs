@@ -307,3 +307,45 @@ async fn many_items_are_stored_apart_answered_on_two_instances_hidden_and_erased
             .success()
     );
 }
+
+#[tokio::test]
+async fn each_items_task_is_listed_once_and_completed_by_its_own_href() {
+    let payroll = without_undo();
+    let (start, _) = payroll.split_once("    peer: payments").unwrap();
+    let with_tasks = format!("{start}    task: {{roles: [officer]}}\n")
+        .replace("    failed: {to: review}\n", "");
+    let app = TestApp::start_with(Setup {
+        types: vec![("payroll", with_tasks)],
+        ..Setup::default()
+    })
+    .await;
+    let case = app
+        .as_applicant()
+        .create("payroll", lines(&["a", "b", "c"]))
+        .await
+        .expect(201)
+        .case();
+    let officer = app.as_officer();
+    let tasks = officer.get("/v1/tasks").await.body["items"].take();
+    let href = |n: usize| tasks[n]["href"].as_str().unwrap();
+    officer
+        .post(&href(0).replace('?', "/claim?"), json!({}))
+        .await
+        .expect(200);
+    assert_eq!(
+        each(&officer.get("/v1/tasks").await.body["items"], "key"),
+        json!(["a", "b", "c"])
+    );
+
+    officer
+        .post(href(2).split('?').next().unwrap(), json!({}))
+        .await
+        .expect(409);
+    officer.post(href(2), json!({})).await.expect(200);
+    officer.post(href(2), json!({})).await.expect(409);
+    let items = officer.read(&case).await.body["steps"]["pay"]["items"].take();
+    assert_eq!(
+        each(&items, "status"),
+        json!(["pending", "pending", "done"])
+    );
+}

@@ -29,7 +29,7 @@ actions:
   drop: {from: any, roles: [officer], to: dropped}
 ";
 
-fn check(first: &str, second: &str) -> String {
+fn project(first: &str, second: &str) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     std::fs::create_dir(folder.path().join("case-types")).unwrap();
     for (name, text) in [
@@ -39,6 +39,11 @@ fn check(first: &str, second: &str) -> String {
     ] {
         std::fs::write(folder.path().join(name), text).unwrap();
     }
+    folder
+}
+
+fn check(first: &str, second: &str) -> String {
+    let folder = project(first, second);
     let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_casework"));
     String::from_utf8(
         command
@@ -174,4 +179,36 @@ fn cases_that_open_each_other_are_shown_with_the_way_there() {
         ""
     );
     assert_eq!(check(FIRST, &second("{case: first}")), "");
+}
+
+#[test]
+fn restricted_data_that_goes_into_a_childs_open_field_is_warned_of() {
+    let parent = FIRST
+        .replace("create:", "data: {type: object, properties: {crew: {type: array, items: {properties: {name: {x-read: [officer]}, age: {}}}}}}\ncreate:")
+        .replace("data: {size: 1}", "each: '${data.crew}', key: '${item.age}', data: {size: '${item.age}'}");
+    assert_eq!(check(&parent, SECOND), "");
+    let leaking = parent.replace("size: '${item.age}'", "size: '${item.name}'");
+    assert!(check(&leaking, SECOND).contains("more roles can read its field in `second`"));
+    assert_eq!(
+        check(
+            &leaking,
+            &SECOND.replace("size: {}", "size: {x-read: [officer]}")
+        ),
+        ""
+    );
+}
+
+#[test]
+fn a_scenario_fails_the_step_whose_child_cannot_be_opened() {
+    let folder = project(FIRST, &SECOND.replace("size: {}", "size: {minimum: 2}"));
+    let scenario = "{type: first, scenarios: {refused: [{as: officer, do: create}, {as: officer, do: go, expect: {state: closed}}]}}";
+    std::fs::create_dir(folder.path().join("scenarios")).unwrap();
+    std::fs::write(folder.path().join("scenarios/first.yaml"), scenario).unwrap();
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_casework"));
+    let output = command
+        .arg("test")
+        .current_dir(folder.path())
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
 }

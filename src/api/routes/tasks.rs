@@ -42,7 +42,8 @@ pub async fn tasks(
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[into_params(parameter_in = Query, rename_all = "camelCase")]
 pub struct Round {
-    /// The round that is meant. If that is no longer open, the answer is 409.
+    /// The round or the item that is meant. If that is no longer open, the answer is 409. It is required while
+    /// several items are open.
     operation_id: Option<Uuid>,
 }
 

@@ -1,5 +1,6 @@
 //! What people do with a task: claim it, release it, assign it and complete it.
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use crate::case::assignment::{check_person, person_named};
@@ -107,7 +108,13 @@ fn open_attempt<'a>(case: &'a Case, name: &TaskName, caller: &str) -> Result<&'a
                 .operation
                 .is_none_or(|operation| operation == attempt.operation)
     });
-    let nearest = open.min_by_key(|attempt| {
+    let open: Vec<&Attempt> = open.collect();
+    if !open.iter().map(|attempt| attempt.key()).all_equal() {
+        return Err(Refusal::NotNow(
+            "this task is open for several items; say which with `operationId`".into(),
+        ));
+    }
+    let nearest = open.into_iter().min_by_key(|attempt| {
         (
             attempt.assignee() != Some(caller),
             attempt.assignee().is_some(),

@@ -11,8 +11,8 @@ use crate::case::saga::Received;
 use crate::case::saga::replies::answer_from_child;
 use crate::case::variables::Extras;
 use crate::case::{
-    Attempt, CaseId, ChildStatus, Disposition, Event, Fault, FromCase, MessageId, MessageStatus,
-    OtherCase, Parent, Purpose, Refusal, Rights, Route, Verdicts,
+    Attempt, AttemptStatus, CaseId, ChildStatus, Disposition, Event, Fault, FromCase, MessageId,
+    MessageStatus, OtherCase, Parent, Purpose, Refusal, Rights, Route, Verdicts,
 };
 use crate::definition::{Action, CREATE, Direction, LegKind, PARENT, Reply};
 use crate::expr::JsonText;
@@ -173,6 +173,16 @@ pub fn take_answer(draft: &mut Draft, event: &Event, from: &FromCase) -> Receive
     else {
         return ignored("the case no longer has the attempt that this answers");
     };
+    let has_failed = matches!(&from.purpose, Purpose::Closed { state, .. } if step.fails_in(state));
+    if has_failed
+        && attempt.unanswered
+        && attempt.status == AttemptStatus::Stuck
+        && attempt.undo.is_some()
+    {
+        // The child had refused its undo, and has now left nothing to undo.
+        draft.undo_succeeded(attempt.operation);
+        return Received::Recorded(Disposition::APPLIED);
+    }
     let mut event = event.clone();
     let (request, direction, has_succeeded) = match &from.purpose {
         Purpose::Closed { request, state } => {
@@ -180,7 +190,7 @@ pub fn take_answer(draft: &mut Draft, event: &Event, from: &FromCase) -> Receive
                 event.data = json!({});
             }
             event.data["state"] = json!(state);
-            (request, Direction::Forward, !step.fails_in(state))
+            (request, Direction::Forward, !has_failed)
         }
         Purpose::NotOpened { request } => (request, Direction::Forward, false),
         Purpose::Undone { request } => (request, Direction::Undo, true),

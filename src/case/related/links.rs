@@ -100,11 +100,20 @@ fn check_required<'n>(
 /// A case that does not exist, is of another type and may not be seen all get the same refusal.
 fn target<'w>(draft: &Draft, wanted: &'w WantedLink) -> Result<&'w OtherCase, Refusal> {
     let rule = rule_for(draft.case_type, &wanted.name)?;
-    let found = wanted.found.as_ref().filter(|found| {
-        found.type_name == rule.type_name
-            && found.id != draft.case.id
-            && (wanted.is_visible || !rule.visible)
-    });
+    if wanted
+        .found
+        .as_ref()
+        .is_some_and(|found| found.id == draft.case.id)
+    {
+        return Err(invalid(
+            &wanted.name,
+            "a case cannot be linked to itself".to_owned(),
+        ));
+    }
+    let found = wanted
+        .found
+        .as_ref()
+        .filter(|found| found.type_name == rule.type_name && (wanted.is_visible || !rule.visible));
     found.ok_or_else(|| {
         invalid(
             &wanted.name,

@@ -502,6 +502,15 @@ impl<'a> Draft<'a> {
             self.edit(operation, |attempt| attempt.refusal = refusal_in(reply));
         }
         self.conclude(operation, AttemptStatus::Stuck);
-        self.get_stuck(operation, "the peer refused its undo");
+        let has_child = self
+            .case
+            .attempt(operation)
+            .is_some_and(|attempt| attempt.child.is_some());
+        let refuser = if has_child {
+            "its child case"
+        } else {
+            "the peer"
+        };
+        self.get_stuck(operation, &format!("{refuser} refused its undo"));
     }
 }

@@ -168,8 +168,9 @@ impl Player<'_> {
 
     fn task(&self, step: &str, next: &Move) -> Result<TaskName, Finding> {
         let mut open = self.driver.case.open_tasks();
-        let meant = open
-            .find(|attempt| next.item.is_some() && attempt.step == step && next.may_mean(attempt));
+        let meant = open.find(|attempt| {
+            attempt.item.is_some() && attempt.step == step && next.may_mean(attempt)
+        });
         if next.item.is_some() && meant.is_none() {
             return Err(Finding::new(["item"], "no task is open for this item"));
         }

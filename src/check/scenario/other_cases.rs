@@ -6,6 +6,7 @@ use uuid::Uuid;
 use super::player::Player;
 use super::{Move, require_known};
 use crate::case::*;
+use crate::check::InMemoryCase;
 use crate::config::Finding;
 use crate::definition::{CREATE, CaseType, PARENT};
 use crate::engine::digest;
@@ -239,16 +240,41 @@ impl Player<'_> {
         Ok(self.message(&sender, answer, with))
     }
 
+    /// What the parent is told if the child's own rules do not let it be opened.
+    fn refusal_to_open(&self, type_name: &str, open: &CaseMessage) -> Option<Input> {
+        let mut types = self.definitions.iter().map(|each| &each.case_type);
+        let child_type = types.find(|each| each.name == type_name)?;
+        let mut child =
+            InMemoryCase::new(child_type.clone(), String::new(), CASEWORK, self.driver.now);
+        let parent = OtherCase::from(&self.driver.case);
+        let opening = self.message(&parent, open.purpose.clone(), &open.data.parse());
+        let disposition = child
+            .apply(&opening)
+            .ok()?
+            .disposition
+            .filter(|_| child.case.is_unopened())?;
+        let (answer, data) = answer_for_absent_child(&open.purpose, &disposition)?;
+        let sender = OtherCase {
+            id: open.to,
+            ..stand_in(type_name, "")
+        };
+        Some(self.message(&sender, answer, &data.parse()))
+    }
+
     /// Gives what the case has sent to its children and its parent, and lets each new child link itself.
     pub(super) fn take_case_messages(&mut self) -> Result<Vec<(String, Value)>, Finding> {
         let mut sent = Vec::new();
-        for message in std::mem::take(&mut self.driver.case_messages) {
-            match message.purpose {
+        while !self.driver.case_messages.is_empty() {
+            let message = self.driver.case_messages.remove(0);
+            match &message.purpose {
                 Purpose::Open {
                     type_name, step, ..
                 } => {
-                    self.driver
-                        .apply(&self.link_from_other(&step, Some(message.to))?)?;
+                    let answer = match self.refusal_to_open(type_name, &message) {
+                        Some(refusal) => refusal,
+                        None => self.link_from_other(step, Some(message.to))?,
+                    };
+                    self.driver.apply(&answer)?;
                     sent.push((format!("OPEN {type_name}"), message.data.parse()));
                 }
                 Purpose::Undo { action, .. } => sent.push((format!("DO {action}"), json!({}))),

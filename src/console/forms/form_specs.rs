@@ -40,8 +40,12 @@ impl FormSpec {
         }
     }
 
-    /// The form for a path of the API, below `/v1`.
-    pub async fn for_path(session: &Session, path: &[&str]) -> Result<Self, PageError> {
+    /// The form for a path of the API, below `/v1`. `operation` is the item of a task that the user has chosen.
+    pub async fn for_path(
+        session: &Session,
+        path: &[&str],
+        operation: Option<Uuid>,
+    ) -> Result<Self, PageError> {
         let spec = match path {
             ["cases", type_name] => {
                 let reply = session
@@ -56,7 +60,13 @@ impl FormSpec {
                     .await?;
                 let case = reply.read()?;
                 let case_type = session.get(&urls::api_type_of(&case)).await?;
-                Self::for_command(&case, &case_type.read()?, command, &session.actor.id)
+                Self::for_command(
+                    &case,
+                    &case_type.read()?,
+                    command,
+                    &session.actor.id,
+                    operation,
+                )
             }
             ["ops", "cases", type_name, case, repair @ ..] => {
                 Self::for_repair(type_name, case, repair)
@@ -92,6 +102,7 @@ impl FormSpec {
         case_type: &CaseTypeView,
         command: &[&str],
         user: &str,
+        operation: Option<Uuid>,
     ) -> Option<Self> {
         let spec = match command {
             ["actions", name] => {
@@ -141,7 +152,10 @@ impl FormSpec {
             _ => return None,
         };
         let task = match command {
-            ["tasks", name, ..] => case.steps.get(name).and_then(|step| open_round(step, user)),
+            ["tasks", name, ..] => case
+                .steps
+                .get(name)
+                .and_then(|step| open_round(step, user, operation)),
             _ => None,
         };
         Some(Self {
@@ -187,11 +201,18 @@ impl FormSpec {
     }
 }
 
-/// Of a task with items, the first that is open and that no one else holds.
-fn open_round<'v, 'a>(step: &'v StepView<'a>, user: &str) -> Option<&'v StepView<'a>> {
+/// Of a task with items, the chosen one, or else the first that is open and that no one else holds.
+fn open_round<'v, 'a>(
+    step: &'v StepView<'a>,
+    user: &str,
+    chosen: Option<Uuid>,
+) -> Option<&'v StepView<'a>> {
     let Some(items) = &step.items else {
         return Some(step);
     };
+    if chosen.is_some() {
+        return items.iter().find(|item| item.operation_id == chosen);
+    }
     items.iter().find(|item| {
         item.status == AttemptStatus::Pending && item.assignee.is_none_or(|id| id == user)
     })

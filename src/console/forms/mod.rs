@@ -36,7 +36,7 @@ struct FormPage {
 
 impl FormPage {
     async fn new(session: &Session, path: &[&str], values: &Submitted) -> Result<Self, PageError> {
-        let spec = FormSpec::for_path(session, path).await?;
+        let spec = FormSpec::for_path(session, path, values.one("operation").parse().ok()).await?;
         let mut fields = fields_of(&spec.schema);
         for field in &mut fields {
             if let Some(value) = values.first(field.pointer.as_str()) {

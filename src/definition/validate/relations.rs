@@ -129,6 +129,12 @@ impl<'a> Check<'a> {
                 search.iter().map(String::as_str),
             );
             check.reads_only(value, "event");
+            if let Template::Literal(Value::String(text)) = value {
+                check.require(
+                    !text.starts_with("event."),
+                    &format!("this is plain text; write `${{{text}}}`"),
+                );
+            }
         });
         for other in self.project.unwrap_or_default() {
             let hears_otherwise = other.is_reply(kind)

@@ -282,7 +282,11 @@ impl ListFilter {
     /// Leaves a subquery open, for its order and limit.
     pub(super) fn push_source(&self, sql: &mut Sql, source: &Source, key: Option<&str>) {
         const OF_CASE: &str = "lateral (select tenant, type, state, closed, assignee, needs_attention, created_by, due_at, updated_at, closed_at, progress from case_snapshots where id = t.case_id limit 1) c";
-        sql.push("select found.* from ");
+        // A case can have several of the terms.
+        sql.push(match source {
+            Source::Terms(terms) if terms.len() > 1 => "select distinct found.* from ",
+            _ => "select found.* from ",
+        });
         match source {
             Source::Terms(terms) => push_terms(sql, terms).push(" as wanted(field, key), lateral "),
             Source::States => self
