@@ -16,6 +16,16 @@
     - {who: officer-1, role: officer, action: approve, refused: four_eyes}
     - {who: officer-2, role: officer, action: approve, until: active}
 
+- title: A licence with a question to the applicant, and a decision letter by mail.
+  type: licence
+  scenes:
+    - {who: applicant-2, role: applicant, input: {applicantId: applicant-2, activity: café, floorArea: 60, email: cafe@example.org}, until: under_review}
+    - {who: officer-1, role: officer, action: request_information, input: {question: "Will there be a terrace?"}, mail: true}
+    - {who: applicant-2, role: applicant, note: "Does a bench count as one?"}
+    - {who: applicant-2, role: applicant, action: provide_information, input: {details: "Only a bench."}}
+    - *recommend
+    - {who: officer-2, role: officer, action: approve, until: active, mail: true}
+
 - title: A licence that a gate refuses, because the register has a hold on the applicant.
   type: licence
   scenes:

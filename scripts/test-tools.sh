@@ -8,12 +8,13 @@ if [ ! tests/node/node_modules/.package-lock.json -nt tests/node/package-lock.js
   npm ci --prefix tests/node --silent --ignore-scripts --no-audit --no-fund
 fi
 
-# For the example peer.
+# For the example peers, the mail server and the check of webhooks' signatures.
+has typst || install_programs typst typst typst typst
 if [ ! .tools/python/installed -nt tests/requirements.txt ]; then
   python3 -c 'import ensurepip, venv' 2>/dev/null || install_programs python3 python python3-venv python
   echo "Installing the tests' Python packages into .tools/python" >&2
   python3 -m venv .tools/python
-  .tools/python/bin/pip install --quiet --disable-pip-version-check --requirement tests/requirements.txt
+  .tools/python/bin/python -m pip install --quiet --disable-pip-version-check --requirement tests/requirements.txt
   touch .tools/python/installed
 fi
 

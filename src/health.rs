@@ -25,6 +25,8 @@ pub struct Health {
     faults: Mutex<BTreeMap<Part, Option<String>>>,
     /// What keeps a part that works from doing all its work.
     impairments: Mutex<BTreeMap<Part, String>>,
+    /// What is wrong with each webhook that is behind.
+    webhooks: Mutex<BTreeMap<String, Option<String>>>,
     up_since: Mutex<BTreeMap<Part, Instant>>,
     last_behind: Mutex<Option<Instant>>,
     last_shed: Mutex<Option<Instant>>,
@@ -89,6 +91,17 @@ impl Health {
 
     pub fn impairment(&self, part: Part) -> Option<String> {
         self.impairments.lock().get(&part).cloned()
+    }
+
+    pub fn note_webhook(&self, name: &str, trouble: Option<String>) {
+        let before = self.webhooks.lock().insert(name.into(), trouble.clone());
+        if let (None, Some(reason)) = (before.flatten(), trouble) {
+            tracing::warn!(webhook = name, reason, "degraded");
+        }
+    }
+
+    pub fn webhook_trouble(&self, name: &str) -> Option<String> {
+        self.webhooks.lock().get(name).cloned().flatten()
     }
 
     pub fn note_shed(&self) {

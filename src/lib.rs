@@ -39,4 +39,5 @@ pub mod telemetry;
 pub mod terminal;
 pub mod tls;
 pub mod view;
+mod webhooks;
 pub mod workers;

@@ -19,6 +19,7 @@ mod sick_peer;
 mod sizes;
 mod strain;
 mod usage;
+mod webhook;
 
 use clap::Parser;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -90,6 +91,8 @@ enum Scenario {
     Match,
     /// A case with 100 and with 1,000 items, children and links
     Items,
+    /// The saga while a webhook's endpoint is down, for ten rounds or `--count`, and then the delivery of its backlog
+    Webhook,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -117,6 +120,7 @@ async fn main() -> anyhow::Result<()> {
         Scenario::Office => office::run(&mut rig, options.count.unwrap_or(1_000_000)).await,
         Scenario::Match => related::one_event(&mut rig, options.count.unwrap_or(100_000)).await,
         Scenario::Items => related::items(&mut rig).await,
+        Scenario::Webhook => webhook::outage(&mut rig, &options, options.count.unwrap_or(10)).await,
         Scenario::Bulk => bulk::run(&mut rig).await,
         Scenario::Backlog => backlog::run(&mut rig, &options).await,
     };

@@ -21,6 +21,7 @@ limits: {long_polls: 14000}
 calendars: {statutory: {zone: Europe/Amsterdam, roll: true}, office: {zone: Europe/Amsterdam}}
 peers:
   {eligibility: {}, risk: {}, payments: {}, ledger: {}, registry: {url: ANSWERING}, parties: {url: ANSWERING},
+  letters: {url: ANSWERING}, mail: {smtp: 'smtp://127.0.0.1:9', from: office@example.org},
    silent: {url: HANGING, deadline: 800ms}}";
 pub const PERMIT: &str = include_str!("../../examples/case-types/permit.yaml");
 
@@ -106,6 +107,15 @@ impl Rig {
     pub fn write_type(&self, name: &str, text: &str) -> std::io::Result<()> {
         std::fs::create_dir_all(self.folder.join("case-types"))?;
         std::fs::write(self.folder.join(&format!("case-types/{name}.yaml")), text)
+    }
+
+    /// For the instances that start after this.
+    pub fn add_to_config(&self, section: &str) -> std::io::Result<()> {
+        let path = self.folder.join("casework.yaml");
+        std::fs::write(
+            &path,
+            format!("{}\n{section}", std::fs::read_to_string(&path)?),
+        )
     }
 
     pub async fn stop_service(&mut self) -> std::io::Result<()> {

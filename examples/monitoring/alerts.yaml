@@ -62,6 +62,11 @@ groups:
         for: 1m
         labels: {severity: ticket}
         annotations: {summary: "{{ $value }} messages are parked in the outbox"}
+      - alert: CaseworkWebhookBehind
+        expr: max by (webhook) (casework_webhook_oldest_seconds) > 900
+        for: 5m
+        labels: {severity: ticket}
+        annotations: {summary: "A fact has waited {{ $value | humanizeDuration }} for the webhook {{ $labels.webhook }}"}
       - alert: CaseworkInboxBehind
         expr: max(casework_inbox_waiting_messages) > 1000
         for: 10m

@@ -91,3 +91,16 @@ scenarios:
     - {hear: eligibility.passed}
     - {hear: risk.calculated, with: {score: 5}}
     - {as: olga, do: recommend, expect: {state: recommended}}
+  Asked, and told of a refusal by letter:
+    - {as: ann, do: create, with: {applicantId: ann, activity: Bakery, floorArea: 80, email: ann@example.org}}
+    - {hear: risk.calculated, with: {score: 12}}
+    - {hear: eligibility.passed}
+    - as: olga
+      do: request_information
+      with: {question: "Is there an oven?"}
+      expect: {told: an oven, sent: [MAIL: {to: [ann@example.org]}]}
+    - {answer: send_question}
+    - {as: ann, do: note, with: {text: A wood-fired one.}, expect: {seen_by: {olga: {awaitsReply: true}}}}
+    - {as: ann, do: provide_information, with: {details: A wood-fired oven}}
+    - {as: olga, do: reject, with: {reason: Smoke}, expect: {sent: [POST /decision: {granted: false}], not_sent: [MAIL]}}
+    - {answer: letter, expect: {sent: [MAIL]}}

@@ -20,6 +20,7 @@ use crate::definition::Definition;
 use crate::engine::Engine;
 use crate::health::{Health, Part};
 use crate::store::{IfStored, Store, StoreError};
+use crate::webhooks::{self, Endpoint};
 use crate::{peers, telemetry, workers};
 use listener::listen;
 use stage::Stage;
@@ -47,7 +48,7 @@ pub struct App {
     health: Arc<Health>,
     /// Everything through which inputs come in: HTTP, the consumer, timers and jobs. It stops first.
     inputs: Stage,
-    /// The calls to peers that those inputs have committed.
+    /// The calls to peers and webhooks that those inputs have committed.
     calls: Stage,
     /// It stops last, so that it can publish what the others have committed.
     relay: Stage,
@@ -66,6 +67,11 @@ impl App {
         telemetry::export_spans()?;
         let authenticator = Authenticator::new(&config.auth, settings.secret.as_ref())?;
         let broker = Broker::new(&settings.amqp_url, &config)?;
+        let endpoints = config
+            .webhooks
+            .iter()
+            .map(|(name, webhook)| Endpoint::new(name, webhook));
+        let endpoints = endpoints.collect::<anyhow::Result<Vec<_>>>()?;
         let store = Store::new(&settings.database_url, &config.limits)
             .context("DATABASE_URL is not a PostgreSQL URL")?;
         let (committed_calls, calls_to_make) = tokio::sync::mpsc::channel(workers::MAX_CALLS);
@@ -126,6 +132,14 @@ impl App {
         app.health.finish_starting();
 
         app.start_workers(&broker);
+        for endpoint in endpoints {
+            let name = endpoint.name.clone();
+            app.inputs.spawn(|stop| {
+                webhooks::watch_backlog(engine.clone(), app.health.clone(), name, stop)
+            });
+            app.calls
+                .spawn(|stop| webhooks::deliver(engine.clone(), endpoint, stop));
+        }
         app.calls
             .spawn(|stop| workers::make_calls(engine.clone(), calls_to_make, stop));
         app.relay

@@ -253,6 +253,7 @@ fn blank_entry(origin: Origin, case: &Case, at: Time) -> Entry {
         entered_at: None,
         starts_over: false,
         is_note: false,
+        shared: None,
         content: Content::default(),
     }
 }

@@ -40,6 +40,7 @@ impl Draft<'_> {
                 last.asked.push(match &request.dispatch.route {
                     Route::Fact { kind, .. } | Route::Request { kind } => kind.clone(),
                     Route::Post { peer, .. } => format!("a call to {peer}"),
+                    Route::Mail { peer, .. } => format!("a mail through {peer}"),
                     Route::Child { purpose, .. } => purpose.event_type(),
                 });
             }

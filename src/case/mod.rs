@@ -26,10 +26,13 @@ pub use access::{GrantScope, Rights, Visibility, grant_scopes};
 pub use assignment::Assignment;
 pub use commands::action::{actions_in_state, offered_actions};
 pub use commands::check_may_create;
-pub use commands::documents::{Document, Verification, check_upload, may_read, media_by_name};
+pub use commands::documents::{
+    Document, Verification, allows, check_upload, may_read, media_by_name,
+};
 pub use commands::gates::{Answer, GateRequest, GateResult, GateVerdict, Verdicts};
 pub use commands::import::{IMPORTED, Imported, PastEntry};
 pub use commands::migration::Migration;
+pub use commands::notes::{MAX_NOTE_CHARACTERS, NewNote, SharedNote, Side};
 pub use commands::tasks::{TaskCommand, TaskName, check_may_complete};
 pub use commands::withdrawal::{Item, Withdrawals};
 pub use commands::work::claimable;

@@ -135,6 +135,10 @@ impl<'a> Draft<'a> {
                 Following::Nothing
             }
         };
+        // After the state's own fact, so that a new case has a state by the time of this one.
+        if let Some(text) = &outcome.tell {
+            self.tell_applicant(&self.render(text, extras)?)?;
+        }
         if !self.case.is_held_like(&assignee, &team) {
             self.announce_assignee()?;
         }

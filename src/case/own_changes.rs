@@ -149,6 +149,7 @@ fn shows_to_all(draft: &Draft) -> bool {
     let mut entered = draft.entries.iter().filter_map(|entry| entry.to.as_deref());
     entered.any(|state| shown(state) != shown(before.state.as_str()))
         || shown(before.state.as_str()) != shown(after.state.as_str())
+        || before.shared_notes() != after.shared_notes()
         || before.type_version != after.type_version
         || before.runtime.erased != after.runtime.erased
         || data_differs(draft, &Protection::is_none)

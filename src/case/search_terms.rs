@@ -17,6 +17,7 @@ const WORDS: &str = "\u{1}word";
 const TASKS: &str = "\u{1}task";
 const TAKEN_TASKS: &str = "\u{1}taken";
 const TEAM: &str = "\u{1}team";
+const AWAITS_REPLY: &str = "\u{1}reply";
 const DONE_TASKS: &str = "\u{1}done";
 /// Longer text is cut, and gets a digest. PostgreSQL's index entries hold about 2,700 bytes.
 const MAX_BYTES: usize = 400;
@@ -121,6 +122,10 @@ impl SearchTerm {
         Self::new(TEAM, 't', team)
     }
 
+    pub fn awaits_reply() -> Self {
+        Self::new(AWAITS_REPLY, 't', "")
+    }
+
     /// Of an open task that someone holds.
     pub fn task_taken(step: &str) -> Self {
         Self::new(TAKEN_TASKS, 't', step)
@@ -209,6 +214,7 @@ pub fn terms(case_type: &CaseType, case: &Case) -> BTreeSet<SearchTerm> {
             .map(|word| SearchTerm::word(&word)),
     );
     terms.extend(case.runtime.team.as_deref().map(SearchTerm::team));
+    terms.extend(case.awaits_reply().then(SearchTerm::awaits_reply));
     terms.extend(open_tasks(case));
     terms.extend(done_tasks(case, case_type.index.done_tasks.iter()));
     terms

@@ -44,7 +44,19 @@ pub fn failure_table(config: &Config, definitions: &[Definition]) -> String {
         ],
     ];
     let shared = shared.map(|row| row.map(str::to_owned));
-    let mut sections = vec![section("Every case type", shared.into())];
+    let mut shared = Vec::from(shared);
+    for (name, webhook) in &config.webhooks {
+        let row = [
+            "webhook",
+            name,
+            "deferrable",
+            &time(webhook.deadline),
+            "without end, with backoff",
+            "its facts wait",
+        ];
+        shared.push(row.map(str::to_owned));
+    }
+    let mut sections = vec![section("Every case type", shared)];
     for Definition { case_type, .. } in definitions {
         let rows = rows(config, case_type);
         if !rows.is_empty() {
@@ -76,7 +88,7 @@ fn rows(config: &Config, case_type: &CaseType) -> Vec<Row> {
             operation,
             peer.into(),
             criticality.into(),
-            time(settings.deadline),
+            time(settings.deadline()),
             retries,
             fallback,
         ]
@@ -195,6 +207,8 @@ fn leg_row(case_type: &CaseType, step: &str, peer: &str, leg: &Leg, resend: Opti
         "with backoff, asking `status` first".into()
     } else if matches!(leg.kind, LegKind::Open { .. } | LegKind::Action(_)) {
         "none needed: a case gets it through the database".into()
+    } else if matches!(leg.kind, LegKind::Mail { .. }) {
+        "with backoff, under one Message-ID".into()
     } else if leg.is_post() {
         "with backoff, under one idempotency key".into()
     } else if let Some(pause) = resend {

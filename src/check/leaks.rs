@@ -11,6 +11,7 @@ use crate::names::Role;
 
 pub fn findings(case_type: &CaseType) -> Vec<Finding> {
     let mut findings = published(case_type);
+    findings.extend(told(case_type));
     findings.extend(copied_to_wider_fields(case_type));
     findings.extend(restricted_assignees(case_type));
     findings.extend(unsuppliable_inputs(case_type));
@@ -71,6 +72,33 @@ fn published(case_type: &CaseType) -> Vec<Finding> {
                 findings
                     .push(finding.help("leave it out, or send it to one peer in a step's `data`"));
             }
+        }
+    }
+    findings
+}
+
+fn told(case_type: &CaseType) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for placed in case_type.placed_outcomes() {
+        let expressions = placed
+            .outcome
+            .tell
+            .iter()
+            .flat_map(Template::expressions)
+            .collect_vec();
+        let reads = case_type.reads_of(&expressions, Some(&placed));
+        if let Some(read) = reads
+            .iter()
+            .find(|read| !protections_of(case_type, read).is_empty())
+        {
+            let message = format!(
+                "`{}` holds hidden data, and everyone who sees the case would read it",
+                read.written.join(".")
+            );
+            findings.push(Finding::new(
+                placed.place.iter().map(String::as_str).chain(["tell"]),
+                message,
+            ));
         }
     }
     findings

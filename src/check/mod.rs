@@ -10,6 +10,7 @@ mod reachability;
 mod scenario;
 mod schema_changes;
 mod warnings;
+mod webhooks;
 
 pub use breaking_changes::breaking_changes;
 pub use calendars::calendar_warnings;
@@ -19,3 +20,4 @@ pub use in_memory_case::{Applied, InMemoryCase, Stall};
 pub use leaks::child_warnings;
 pub use scenario::{Coverage, Scenarios, Verdict};
 pub use warnings::warnings;
+pub use webhooks::webhook_warnings;

@@ -109,7 +109,7 @@ fn awaited_peer<'a>(case_type: &'a CaseType, name: &str, state: &State) -> Optio
         if step.child_type().is_none()
             && let Some(step) = step.as_peer_step()
             && step.forward.give_up.is_none()
-            && !step.forward.is_post()
+            && !step.forward.is_call()
         {
             return Some(&step.peer);
         }

@@ -19,7 +19,7 @@ use std::process::ExitCode;
 use clap::{Args, Parser};
 
 use crate::auth::Secret;
-use crate::check::{calendar_warnings, child_warnings, cycle_warnings, warnings};
+use crate::check::{calendar_warnings, child_warnings, cycle_warnings, warnings, webhook_warnings};
 use crate::config::{Config, Mistake, Mistakes, YamlFile};
 use crate::definition::{Definition, load_folder};
 use crate::dev::{Folder, data_folder};
@@ -88,6 +88,7 @@ impl Project {
         let file = YamlFile::read(&self.config)?;
         let mut found = calendar_warnings(&file, config, chrono::Utc::now());
         found.extend(definitions.iter().flat_map(warnings));
+        found.extend(webhook_warnings(&file, config, definitions));
         found.extend(cycle_warnings(definitions));
         found.extend(child_warnings(definitions));
         Ok(found)

@@ -8,6 +8,7 @@ mod mistake;
 mod peer;
 mod setting;
 mod validate;
+mod webhook;
 mod yaml;
 
 use std::path::{Path, PathBuf};
@@ -24,6 +25,7 @@ pub use limits::{Limits, RateLimit, WrittenSize};
 pub use mistake::{Finding, Mistake, Mistakes, Severity, suggestion};
 pub use peer::{Breaker, OAuth2, Peer};
 pub use setting::Setting;
+pub use webhook::{Webhook, fits_pattern};
 pub use yaml::{YamlFile, entries_or_default, yaml_files};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -38,6 +40,7 @@ pub struct Config {
     #[schemars(with = "Option<IndexMap<String, Option<Calendar>>>")]
     pub calendars: IndexMap<String, Calendar>,
     pub subscriptions: Vec<Subscription>,
+    pub webhooks: IndexMap<String, Webhook>,
     pub broker: Broker,
     pub auth: Auth,
     pub console: Option<Console>,
@@ -59,6 +62,7 @@ impl Default for Config {
             peers: IndexMap::new(),
             calendars: IndexMap::new(),
             subscriptions: Vec::new(),
+            webhooks: IndexMap::new(),
             broker: Broker::default(),
             auth: Auth::default(),
             console: None,
@@ -75,6 +79,12 @@ impl Config {
             .peers
             .values_mut()
             .map(|peer| &mut peer.ca_file)
+            .chain(
+                config
+                    .webhooks
+                    .values_mut()
+                    .map(|webhook| &mut webhook.ca_file),
+            )
             .chain([&mut config.broker.ca_file, &mut config.auth.ca_file]);
         for relative in ca_files.flatten().chain([&mut config.case_types]) {
             *relative = path.with_file_name("").join(&relative);

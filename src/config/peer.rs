@@ -21,9 +21,13 @@ pub struct Peer {
     /// The `sub` of the token with which it posts events; its name by default.
     pub subject: Option<String>,
     pub url: Option<Url>,
+    /// For a mail server, in place of `url`: `smtp://USER:PASSWORD@HOST:PORT`, or `smtps://`.
+    pub smtp: Option<Setting>,
+    /// The sender of its mail, such as `Permits <permits@example.org>`.
+    pub from: Option<String>,
     /// For one call, across its attempts.
-    pub deadline: Exact,
-    pub connect_timeout: Exact,
+    deadline: Option<Exact>,
+    connect_timeout: Option<Exact>,
     pub attempts: NonZeroU32,
     pub max_concurrent: NonZeroU32,
     pub breaker: Breaker,
@@ -86,8 +90,10 @@ impl Default for Peer {
             amqp_user: None,
             subject: None,
             url: None,
-            deadline: Exact::millis(750),
-            connect_timeout: Exact::millis(250),
+            smtp: None,
+            from: None,
+            deadline: None,
+            connect_timeout: None,
             attempts: count(2),
             max_concurrent: count(64),
             breaker: Breaker::default(),
@@ -112,6 +118,21 @@ impl Default for Breaker {
 }
 
 impl Peer {
+    /// A mail takes many round trips, and no request waits for it.
+    pub fn deadline(&self) -> Exact {
+        self.deadline.unwrap_or(match self.smtp {
+            Some(_) => Exact::seconds(30),
+            None => Exact::millis(750),
+        })
+    }
+
+    pub fn connect_timeout(&self) -> Exact {
+        self.connect_timeout.unwrap_or(match self.smtp {
+            Some(_) => Exact::seconds(5),
+            None => Exact::millis(250),
+        })
+    }
+
     pub fn source(&self, name: &str) -> String {
         self.source.clone().unwrap_or_else(|| format!("/{name}"))
     }

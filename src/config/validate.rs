@@ -3,7 +3,7 @@
 use jsonwebtoken::AlgorithmFamily;
 use url::Url;
 
-use super::{Config, Finding, NAME_RULE, Peer, is_name, is_trustworthy};
+use super::{Config, Finding, NAME_RULE, Peer, Webhook, is_name, is_trustworthy};
 
 /// Leaves room for the suffixes under AMQP's limit of 255 bytes.
 const MAX_PREFIX_BYTES: usize = 200;
@@ -18,6 +18,9 @@ impl Config {
         findings.subscriptions(self);
         for (name, peer) in &self.peers {
             findings.peer(name, peer);
+        }
+        for (name, webhook) in &self.webhooks {
+            findings.webhook(name, webhook);
         }
         findings.0
     }
@@ -123,6 +126,27 @@ impl Findings {
         }
     }
 
+    fn webhook(&mut self, name: &str, webhook: &Webhook) {
+        if !is_name(name) {
+            self.add(&["webhooks", name], NAME_RULE);
+        }
+        if !matches!(webhook.url.scheme(), "http" | "https") {
+            self.add(
+                &["webhooks", name, "url"],
+                "a webhook's `url` is http or https",
+            );
+        }
+        if webhook.facts.is_empty() {
+            self.add(
+                &["webhooks", name, "facts"],
+                "name some facts, or write `['#']` for all",
+            );
+        }
+        if webhook.secret.all().is_empty() {
+            self.add(&["webhooks", name, "secret"], "a webhook needs a secret");
+        }
+    }
+
     fn peer(&mut self, name: &str, peer: &Peer) {
         if !is_name(name) {
             self.add(&["peers", name], NAME_RULE);
@@ -136,6 +160,27 @@ impl Findings {
             self.add(
                 &["peers", name, "url"],
                 "a peer's `url` is http or https, without a query",
+            );
+        }
+        if peer.smtp.is_some() != peer.from.is_some() {
+            self.add(&["peers", name], "`smtp` and `from` go together");
+        }
+        if peer.smtp.is_some()
+            && (peer.url.is_some() || peer.oauth2.is_some() || !peer.headers.is_empty())
+        {
+            self.add(
+                &["peers", name],
+                "a mail server takes no `url`, `oauth2` or `headers`",
+            );
+        }
+        if peer
+            .from
+            .as_ref()
+            .is_some_and(|from| from.parse::<lettre::message::Mailbox>().is_err())
+        {
+            self.add(
+                &["peers", name, "from"],
+                "write one sender, such as `Permits <permits@example.org>`",
             );
         }
         if peer.breaker.min_calls > peer.breaker.window {

@@ -1,4 +1,4 @@
-//! What the console has only under `casework dev`: a choice of roles, and of how each simulated peer behaves.
+//! What the console has only under `casework dev`: a choice of roles, how each simulated peer behaves, and the caught mail.
 
 use std::sync::Arc;
 
@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 
 use crate::auth::Secret;
+use crate::calendar::Time;
 
 /// How each simulated peer behaves, by its name.
 pub type PeerBehaviours = Arc<Mutex<IndexMap<String, PeerBehaviour>>>;
@@ -13,6 +14,20 @@ pub type PeerBehaviours = Arc<Mutex<IndexMap<String, PeerBehaviour>>>;
 pub struct DevMode {
     pub secret: Secret,
     pub behaviours: PeerBehaviours,
+    pub mails: CaughtMails,
+}
+
+/// What the simulated mail servers have been sent, newest first.
+pub type CaughtMails = Arc<Mutex<Vec<CaughtMail>>>;
+
+#[derive(Clone)]
+pub struct CaughtMail {
+    pub at: Time,
+    pub to: String,
+    pub subject: String,
+    pub text: String,
+    /// Their names.
+    pub attachments: Vec<String>,
 }
 
 #[derive(
@@ -34,7 +49,7 @@ impl PeerBehaviour {
             Self::Slow => "Every answer takes five seconds.",
             Self::Refusing => "Gates say no, and steps fail. Undos still succeed.",
             Self::Failing => {
-                "Calls get a 500. On the broker, steps and undos report an error or a failure."
+                "Calls get a 500, and mail a 451. On the broker, steps and undos report an error or a failure."
             }
             Self::Silent => "Calls hang, and messages get no reply.",
         }

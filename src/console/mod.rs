@@ -19,7 +19,7 @@ use axum::http::header;
 use axum::response::Redirect;
 use axum::routing::{MethodRouter, get, post};
 
-pub use dev_mode::{DevMode, PeerBehaviour, PeerBehaviours};
+pub use dev_mode::{CaughtMail, CaughtMails, DevMode, PeerBehaviour, PeerBehaviours};
 
 use crate::api::Api;
 use crate::auth::{Authenticator, Issuer, Sessions};

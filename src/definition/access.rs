@@ -15,6 +15,8 @@ pub struct Access {
     pub own: Vec<Grant>,
     pub work: Vec<Role>,
     pub assign: Vec<Role>,
+    /// The roles of `own` that may write notes, which are always shared.
+    pub reply: Vec<Role>,
     /// The roles that may see who has read a case.
     pub audit: Vec<Role>,
 }

@@ -9,6 +9,7 @@ pub enum OwnFact {
     Deadline,
     Changed,
     Assigned,
+    Noted,
     Attention,
     Erased,
 }
@@ -37,6 +38,7 @@ impl CaseType {
         }
         add("changed", OwnFact::Changed);
         add("assigned", OwnFact::Assigned);
+        add("noted", OwnFact::Noted);
         add("attention", OwnFact::Attention);
         add("erased", OwnFact::Erased);
         facts

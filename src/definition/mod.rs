@@ -126,7 +126,7 @@ impl CaseType {
             if let StepKind::Peer(step) = &mut step.kind
                 && let Some(peer) = config.peers.get(&step.peer)
             {
-                step.call_time = peer.deadline.0;
+                step.call_time = peer.deadline().0;
             }
         }
         if case_type.states.contains_key(sections::ALL) {

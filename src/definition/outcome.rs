@@ -30,6 +30,8 @@ pub struct Outcome {
     /// By deadline.
     pub extend: IndexMap<String, Template>,
     pub emit: IndexMap<String, Template>,
+    /// The text of a note that `own` callers see.
+    pub tell: Option<Template>,
     pub undo: Vec<String>,
     pub start: Starts,
     pub to: Option<String>,
@@ -64,6 +66,7 @@ impl Outcome {
             .chain(&self.assign)
             .chain(self.extend.values())
             .chain(self.emit.values())
+            .chain(&self.tell)
             .chain(self.start.handed().map(|(_, with)| with))
     }
 }
@@ -149,6 +152,7 @@ macro_rules! section_with_outcome {
                 extend: IndexMap<String, Template>,
                 #[serde(default)]
                 emit: IndexMap<String, Template>,
+                tell: Option<Template>,
                 #[serde(default)]
                 undo: Vec<String>,
                 #[serde(default)]
@@ -158,8 +162,8 @@ macro_rules! section_with_outcome {
 
             impl<'de> Deserialize<'de> for $name {
                 fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                    let Written { $($field,)* then, set, assign, extend, emit, undo, start, to } = Written::deserialize(deserializer)?;
-                    let beside = Outcome { condition: None, set, assign, extend, emit, undo, start, to };
+                    let Written { $($field,)* then, set, assign, extend, emit, tell, undo, start, to } = Written::deserialize(deserializer)?;
+                    let beside = Outcome { condition: None, set, assign, extend, emit, tell, undo, start, to };
                     if then.is_some() && !beside.is_empty() {
                         return Err(serde::de::Error::custom("with `then`, every key of an outcome belongs in its list"));
                     }

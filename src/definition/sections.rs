@@ -258,6 +258,7 @@ pub struct DocumentKind {
     #[serde(default = "default_document_size")]
     #[schemars(with = "crate::config::WrittenSize")]
     pub max_size: bytesize::ByteSize,
+    #[serde(default)]
     pub upload: Vec<Role>,
     #[serde(default)]
     pub verify: Vec<Role>,

@@ -113,6 +113,13 @@ pub enum LegKind {
     Post {
         path: UrlTemplate,
         status: Option<UrlTemplate>,
+        /// The kind of document that its answer becomes.
+        attach: Option<String>,
+    },
+    /// It gets a mail, whose recipients, subject and text are the step's `data`.
+    Mail {
+        /// The kinds of document that go with it.
+        attach: Vec<String>,
     },
     /// A child case is opened. It answers by closing, and has failed if that is in one of these states.
     Open {
@@ -192,7 +199,7 @@ impl Step {
     pub fn can_fail(&self) -> bool {
         let can_fail = |leg: &Leg| {
             leg.failed.is_some()
-                || leg.is_post()
+                || leg.is_call()
                 || leg.give_up.is_some()
                 || matches!(leg.kind, LegKind::Open { .. })
         };
@@ -211,6 +218,11 @@ impl PeerStep {
 }
 
 impl Leg {
+    /// Whether casework calls the peer itself, over HTTP or SMTP.
+    pub fn is_call(&self) -> bool {
+        matches!(self.kind, LegKind::Post { .. } | LegKind::Mail { .. })
+    }
+
     pub fn is_post(&self) -> bool {
         matches!(self.kind, LegKind::Post { .. })
     }
@@ -248,7 +260,7 @@ impl Leg {
     /// A child case has none either, since it may well take months.
     pub fn give_up_limit(&self, is_awaited: bool) -> Option<Exact> {
         let ends_with_its_state =
-            is_awaited && self.direction == Direction::Forward && !self.is_post();
+            is_awaited && self.direction == Direction::Forward && !self.is_call();
         if ends_with_its_state || matches!(self.kind, LegKind::Open { .. }) {
             self.give_up
         } else {

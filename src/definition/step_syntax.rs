@@ -15,7 +15,7 @@ use crate::calendar::Exact;
 use crate::expr::{Expression, Template, UrlTemplate};
 use crate::names::StateName;
 
-/// A reaction, unless it has `request`, `post`, `task` or `case`.
+/// A reaction, unless it has `request`, `post`, `mail`, `task` or `case`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WrittenStep {
@@ -25,6 +25,9 @@ struct WrittenStep {
     condition: Option<Expression>,
     request: Option<String>,
     post: Option<UrlTemplate>,
+    /// The kind of document that the answer to the `post` becomes.
+    attach: Option<String>,
+    mail: Option<WrittenMail>,
     task: Option<Task>,
     /// The type of the child case that it opens.
     case: Option<String>,
@@ -40,6 +43,51 @@ struct WrittenStep {
     resend: Option<Exact>,
     give_up: Option<Exact>,
     undo: Option<WrittenLeg>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename = "Mail")]
+struct WrittenMail {
+    /// One address, or a list of them.
+    to: Template,
+    subject: Template,
+    text: Template,
+    /// Kinds of document.
+    #[serde(default)]
+    attach: Vec<String>,
+}
+
+impl WrittenMail {
+    fn into_step(self, peer: String, give_up: Option<Exact>) -> PeerStep {
+        // Only a list that the file has is one of recipients. An expression gives one address.
+        let to = match self.to {
+            Template::List(_) | Template::Literal(serde_json::Value::Array(_)) => self.to,
+            one => Template::List(vec![one]),
+        };
+        let fields = [("to", to), ("subject", self.subject), ("text", self.text)];
+        PeerStep {
+            peer,
+            data: Some(Template::Object(
+                fields
+                    .into_iter()
+                    .map(|(name, value)| (name.into(), value))
+                    .collect(),
+            )),
+            forward: Leg {
+                direction: Direction::Forward,
+                kind: LegKind::Mail {
+                    attach: self.attach,
+                },
+                done: None,
+                failed: None,
+                error: None,
+                resend: None,
+                give_up,
+            },
+            undo: None,
+            call_time: Duration::ZERO,
+        }
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -87,6 +135,8 @@ impl From<WrittenStep> for Step {
             condition,
             request,
             post,
+            attach,
+            mail,
             task,
             case,
             each,
@@ -107,7 +157,7 @@ impl From<WrittenStep> for Step {
             Some(Failed::States(states)) => (None, states),
             None => (None, Vec::new()),
         };
-        let leg = WrittenLeg {
+        let mut leg = WrittenLeg {
             action: None,
             request,
             post,
@@ -123,12 +173,13 @@ impl From<WrittenStep> for Step {
         let kinds = [
             leg.request.is_some(),
             leg.post.is_some(),
+            mail.is_some(),
             task.is_some(),
             case.is_some(),
         ];
         require(
             kinds.into_iter().filter(|is_given| *is_given).count() <= 1,
-            "a step has only one of `request`, `post`, `task` and `case`",
+            "a step has only one of `request`, `post`, `mail`, `task` and `case`",
         );
         let asks = leg.request.is_some() || leg.post.is_some() || case.is_some();
         require(
@@ -148,8 +199,12 @@ impl From<WrittenStep> for Step {
             "`failures` needs `each`",
         );
         require(
-            each.is_none() || asks || task.is_some(),
+            each.is_none() || asks || mail.is_some() || task.is_some(),
             "a reaction answers one fact, so it takes no `each`",
+        );
+        require(
+            attach.is_none() || (leg.post.is_some() && leg.done.is_none() && undo.is_none()),
+            "`attach` needs a `post` whose answer is the document, without `done` or `undo`; a mail's goes within `mail`",
         );
         let each = each.zip(key).map(|(items, key)| Each {
             items,
@@ -162,6 +217,14 @@ impl From<WrittenStep> for Step {
                 "a task is for a person: beside `task` it takes only `title`, `if` and `each`",
             );
             StepKind::Task(Box::new(task))
+        } else if let Some(mail) = mail {
+            let give_up = leg.give_up.take();
+            require(peer.is_some(), "a mail needs a `peer`");
+            require(
+                !leg.has_keys_for_answers(),
+                "the mail server answers at once, so this takes no `done`, `failed`, `error`, `status` or `resend`",
+            );
+            StepKind::Peer(Box::new(mail.into_step(peer.unwrap_or_default(), give_up)))
         } else if let Some(type_name) = case {
             require(peer.is_none(), "a `case` step has no `peer`");
             let opens = LegKind::Open {
@@ -177,10 +240,14 @@ impl From<WrittenStep> for Step {
             }))
         } else {
             require(peer.is_some(), "a step needs a `peer`, or a `task`");
+            let mut forward = leg.into_leg(Direction::Forward, &mut mistakes);
+            if let LegKind::Post { attach: kind, .. } = &mut forward.kind {
+                *kind = attach;
+            }
             StepKind::Peer(Box::new(PeerStep {
                 peer: peer.unwrap_or_default(),
                 data,
-                forward: leg.into_leg(Direction::Forward, &mut mistakes),
+                forward,
                 undo: undo.map(|undo| undo.into_leg(Direction::Undo, &mut mistakes)),
                 call_time: Duration::ZERO,
             }))
@@ -264,6 +331,7 @@ impl WrittenLeg {
             LegKind::Post {
                 path,
                 status: self.status,
+                attach: None,
             }
         } else if let Some(kind) = self.request {
             LegKind::Request(kind)

@@ -34,8 +34,12 @@ struct Story {
 struct Scene {
     who: String,
     role: String,
-    /// Without one, the scene opens the case.
+    /// Without this or a `note`, the scene opens the case.
     action: Option<String>,
+    note: Option<String>,
+    /// The scene ends with a mail.
+    #[serde(default)]
+    mail: bool,
     input: Option<Value>,
     /// The simulated peers that say no in this scene.
     #[serde(default)]
@@ -109,6 +113,7 @@ impl Narrator<'_> {
         for scene in &story.scenes {
             let (path, body) = request(story, scene, case["number"].as_str().unwrap_or_default());
             self.dev.simulation.make_refuse(&scene.refusing);
+            let mails_before = self.dev.simulation.mails().lock().len();
             let response = self
                 .client
                 .post(format!("{}{path}", self.base))
@@ -141,8 +146,44 @@ impl Narrator<'_> {
             if answer["completed"] == false {
                 self.print_ending(&answer, scene).await?;
             }
+            if scene.note.is_some() {
+                self.print_conversation(&path, scene).await?;
+            }
+            if scene.mail {
+                self.print_mail(mails_before).await;
+            }
         }
         Ok(())
+    }
+
+    async fn print_conversation(&self, notes_path: &str, scene: &Scene) -> anyhow::Result<()> {
+        let request = self
+            .client
+            .get(format!("{}{notes_path}", self.base))
+            .bearer_auth(self.token(scene)?);
+        let notes: Value = request.send().await?.json().await?;
+        for note in notes["items"].as_array().into_iter().flatten() {
+            outln!(
+                "      note from the {}: {}",
+                text(&note["from"]),
+                text(&note["text"])
+            );
+        }
+        Ok(())
+    }
+
+    /// Waits for a mail beyond those that were caught `before`.
+    async fn print_mail(&self, before: usize) {
+        let mails = self.dev.simulation.mails();
+        while mails.lock().len() <= before {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        if let Some(mail) = mails.lock().first() {
+            outln!("      mail to {}: {}", mail.to, mail.subject);
+            for name in &mail.attachments {
+                outln!("        attached: {name}");
+            }
+        }
     }
 
     /// Prints the case's messages, up to the fact that it has entered the state `until`.
@@ -227,6 +268,9 @@ fn print_message(message: &Value) {
 fn request(story: &Story, scene: &Scene, number: &str) -> (String, Value) {
     let cases = format!("/v1/cases/{}", story.type_name);
     let input = scene.input.clone().unwrap_or_else(|| json!({}));
+    if let Some(note) = &scene.note {
+        return (format!("{cases}/{number}/notes"), json!({"text": note}));
+    }
     match &scene.action {
         Some(action) => (format!("{cases}/{number}/actions/{action}"), input),
         None => (cases, json!({"data": input})),

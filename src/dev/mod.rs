@@ -118,6 +118,7 @@ impl Workshop {
         let dev_mode = is_private.then(|| DevMode {
             secret: secret.clone(),
             behaviours: simulation.behaviours(),
+            mails: simulation.mails(),
         });
         let listen = self.settings.listen;
         let overwrites_versions = self.postgres.is_some();

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use tokio::time::Instant;
 
 use crate::case::{Answer, Command, GateRequest, Verdicts};
-use crate::peers::{Call, Peers};
+use crate::peers::{Call, Medium, Peers};
 use crate::store::Clock;
 
 pub struct Gates {
@@ -37,6 +37,7 @@ impl Gates {
         let deadline = Some(self.started + budget);
         let ask = async |request: GateRequest| {
             let call = Call {
+                medium: Medium::Json,
                 peer: &request.peer,
                 path: &request.path,
                 body: request.body.as_ref(),

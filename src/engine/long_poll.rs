@@ -1,4 +1,4 @@
-//! Waits for a case to be completed. A commit on this instance wakes its waiters at once, and one poll for the whole
+//! Waits for a case to be completed, or to change. A commit on this instance wakes its waiters at once, and one poll for the whole
 //! instance finds the commits of other instances.
 
 use std::sync::Arc;
@@ -56,6 +56,32 @@ impl Engine {
             {
                 return Ok(wanted(&case).then_some(case));
             }
+        }
+    }
+
+    /// Gives `look` the case now, and again after each change, until it finds something. At the end of `wait`, or when
+    /// the service stops, it looks a last time.
+    pub async fn watch_for<T, Look: Future<Output = Result<Option<T>, Failure>>>(
+        &self,
+        id: CaseId,
+        wait: Duration,
+        look: impl Fn(Arc<Case>) -> Look,
+    ) -> Result<Option<T>, Failure> {
+        let waiters = &self.post_commit.waiters;
+        let deadline = Instant::now() + wait;
+        let mut watch = waiters.watch(id);
+        loop {
+            let is_last = Instant::now() >= deadline || self.is_stopping();
+            let case = self.load(id).await?.ok_or(Failure::NotFound("case"))?;
+            let seen = case.revision;
+            let found = look(case).await?;
+            if found.is_some() || is_last {
+                return Ok(found);
+            }
+            let waiting = waiters
+                .stopping
+                .run_until_cancelled(watch.change_after(seen));
+            let _ = tokio::time::timeout_at(deadline, waiting).await;
         }
     }
 }

@@ -36,7 +36,13 @@ impl Engine {
                 entry: to_text(entry),
             });
             for fact in &entry.content.facts {
-                write.outbox.push(message::fact(&case, entry, fact));
+                let fact = message::fact(&case, entry, fact);
+                for (name, webhook) in &self.config.webhooks {
+                    if webhook.takes(&fact.tenant, &fact.kind) {
+                        write.webhook_messages.push((name.clone(), fact.clone()));
+                    }
+                }
+                write.outbox.push(fact);
             }
         }
         for request in change.requests {
@@ -128,6 +134,7 @@ impl Engine {
         let is_outdated = before.is_unopened()
             || before.runtime.indexed_as != case.runtime.indexed_as
             || before.type_version != case.type_version || before.runtime.team != case.runtime.team
+|| before.awaits_reply() != case.awaits_reply()
             // Each term holds this time, which an import that replaces the case can change.
             || before.created_at != case.created_at
             // The stored terms can include those of fields that are no longer searched.

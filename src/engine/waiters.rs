@@ -53,6 +53,15 @@ impl Watch<'_> {
         let latest = self.latest.as_mut()?.wait_for(is_news).await.ok()?;
         Some(latest.news.clone())
     }
+
+    /// Waits for any revision after `seen`.
+    pub async fn change_after(&mut self, seen: i64) {
+        // The poll for other instances' commits looks only at cases whose revision it knows.
+        self.waiters.tell(self.id, seen, || News::Changed);
+        if let Some(latest) = &mut self.latest {
+            let _ = latest.wait_for(|latest| latest.revision > seen).await;
+        }
+    }
 }
 
 impl Drop for Watch<'_> {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::case::{Actor, BlobId, CaseId, MessageStatus};
 use crate::engine::{Engine, Failure};
-use crate::store::{Handling, Job, JobStatus, LEASE, OutboxStatus};
+use crate::store::{DeliveryStatus, Handling, Job, JobStatus, LEASE, OutboxStatus};
 use crate::telemetry::Trace;
 
 #[derive(Serialize, Deserialize, strum::IntoStaticStr)]
@@ -36,6 +36,7 @@ pub enum Work {
     Replay(Replay),
     Inbox(Handling, Repair<MessageStatus>),
     Outbox(Handling, Repair<OutboxStatus>),
+    Webhooks(Handling, Repair<DeliveryStatus>),
 }
 
 /// What is stored of a job until it ends. It does what its creator could have done at the time, under their name.
@@ -58,7 +59,7 @@ impl Work {
             | Self::Erasure(_)
             | Self::Migration(_)
             | Self::Recalculation(_) => Some("report.jsonl".into()),
-            Self::Replay(_) | Self::Inbox(..) | Self::Outbox(..) => None,
+            Self::Replay(_) | Self::Inbox(..) | Self::Outbox(..) | Self::Webhooks(..) => None,
         }
     }
 
@@ -81,7 +82,11 @@ impl Work {
             Self::Packets(packets) => packets.filter(engine, actor).await.map(drop),
             Self::Recalculation(recalculate) => recalculate.filter(engine, actor).await.map(drop),
             Self::Replay(replay) => replay.check(engine, actor).await,
-            Self::Packet { .. } | Self::Import(_) | Self::Inbox(..) | Self::Outbox(..) => Ok(()),
+            Self::Packet { .. }
+            | Self::Import(_)
+            | Self::Inbox(..)
+            | Self::Outbox(..)
+            | Self::Webhooks(..) => Ok(()),
         }
     }
 
@@ -99,6 +104,7 @@ impl Work {
             Self::Replay(replay) => replay.run(runner).await,
             Self::Inbox(handling, repair) => messages::run(runner, repair, *handling).await,
             Self::Outbox(handling, repair) => messages::run(runner, repair, *handling).await,
+            Self::Webhooks(handling, repair) => messages::run(runner, repair, *handling).await,
         }
     }
 }

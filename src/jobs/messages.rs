@@ -1,4 +1,4 @@
-//! Retries or discards messages of the inbox or the outbox, at a pace that their peers can take.
+//! Retries or discards messages of the inbox, the outbox or a webhook, at a pace that their peers can take.
 
 use futures_util::future::join_all;
 use serde::de::DeserializeOwned;
@@ -14,10 +14,11 @@ use crate::case::{CaseId, Intervention, MessageStatus, Retry};
 use crate::engine::Failure;
 
 use crate::store::{
-    Handling, MessageFilter, OutboxStatus, Output, Session, StoreError, StoredMessage, Unsent,
+    DeliveryStatus, Handling, MessageFilter, OutboxStatus, Output, Session, StoreError,
+    StoredMessage, Undelivered, UndeliveredKey, Unsent,
 };
 
-/// It is for the messages that fit all of `id`, `status`, `case` and `correlationId` that it has, and it needs one.
+/// It is for the messages that fit all of `id`, `status`, `case`, `correlationId` and `webhook` that it has, and it needs one.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Repair<Status> {
@@ -25,6 +26,8 @@ pub struct Repair<Status> {
     status: Option<Status>,
     case: Option<Uuid>,
     correlation_id: Option<String>,
+    /// Only under `/v1/ops/webhooks`.
+    pub webhook: Option<String>,
     /// For one ambiguous reply: the id of the message that it answers.
     pub causation_id: Option<String>,
     /// Messages a second.
@@ -39,10 +42,11 @@ impl<Status> Repair<Status> {
             || self.status.is_some()
             || self.case.is_some()
             || self.correlation_id.is_some()
+            || self.webhook.is_some()
     }
 }
 
-/// What differs between the inbox and the outbox. Each is known by the type of its messages' status.
+/// What differs between the inbox, the outbox and the webhooks. Each is known by the type of its messages' status.
 pub(super) trait Mailbox: Copy + Sized {
     type Message;
     /// Where a message stands in the order in which they are handled.
@@ -83,6 +87,7 @@ pub(super) async fn run<Status: Mailbox>(
         status: repair.status,
         case: repair.case.map(CaseId),
         correlation_id: repair.correlation_id.as_deref(),
+        webhook: repair.webhook.as_deref(),
         until: Some(runner.job.created_at),
     };
     let is_for_one = repair.id.is_some();
@@ -213,38 +218,100 @@ impl Mailbox for OutboxStatus {
     ) -> Vec<Result<&'static str, Failure>> {
         let handled: Vec<_> = messages
             .iter()
-            .map(|message| handle_unsent(&repair.reason, runner, handling, message))
+            .map(|message| async move {
+                let what = format!("the unsent `{}` {}", message.kind, message.id);
+                let outcome =
+                    record(&repair.reason, runner, handling, message.case_id, &what).await?;
+                runner.engine.session().release(message, handling).await?;
+                Ok(outcome)
+            })
             .collect();
         join_all(handled).await
     }
 }
 
-/// The entry in the case's history comes first: after a crash in between, the step is done again.
-async fn handle_unsent(
+impl Mailbox for DeliveryStatus {
+    type Message = Undelivered;
+    type Position = UndeliveredKey;
+
+    fn position(message: &Undelivered) -> UndeliveredKey {
+        message.key()
+    }
+
+    async fn count(
+        session: &mut Session,
+        filter: &MessageFilter<'_, Self>,
+    ) -> Result<i64, StoreError> {
+        session.count_undelivered(filter).await
+    }
+
+    async fn page(
+        session: &mut Session,
+        filter: &MessageFilter<'_, Self>,
+        after: Option<UndeliveredKey>,
+        limit: usize,
+    ) -> Result<Vec<Undelivered>, StoreError> {
+        session.undelivered(filter, after, limit).await
+    }
+
+    async fn handle(
+        repair: &Repair<Self>,
+        runner: &Runner<'_>,
+        handling: Handling,
+        messages: &[Undelivered],
+    ) -> Vec<Result<&'static str, Failure>> {
+        let handled: Vec<_> = messages
+            .iter()
+            .map(|message| async move {
+                let what = format!(
+                    "`{}` {} for the webhook `{}`",
+                    message.kind, message.id, message.webhook
+                );
+                let outcome = record(
+                    &repair.reason,
+                    runner,
+                    handling,
+                    Some(message.case_id),
+                    &what,
+                )
+                .await?;
+                runner
+                    .engine
+                    .session()
+                    .release_undelivered(message, handling)
+                    .await?;
+                Ok(outcome)
+            })
+            .collect();
+        join_all(handled).await
+    }
+}
+
+/// The entry in the case's history comes before the handling itself: after a crash in between, both are done again.
+async fn record(
     reason: &Reason,
     runner: &Runner<'_>,
     handling: Handling,
-    message: &Unsent,
+    case: Option<Uuid>,
+    what: &str,
 ) -> Result<&'static str, Failure> {
-    let engine = runner.engine;
     let outcome = match handling {
         Handling::Retry => "retried",
         Handling::Discard => "discarded",
     };
-    if let Some(case) = message.case_id {
-        let record = format!("{outcome} the unsent `{}` {}", message.kind, message.id);
-        let command = runner.operate(Intervention::Record(record), reason);
-        engine
+    if let Some(case) = case {
+        let command = runner.operate(Intervention::Record(format!("{outcome} {what}")), reason);
+        runner
+            .engine
             .execute_with(CaseId(case), None, &command, None, |_| {})
             .await?;
     }
     tracing::info!(
-        id = %message.id,
+        what,
         outcome,
         operator = runner.actor.id,
         correlation_id = runner.trace.correlation_id,
         "unsent message handled"
     );
-    engine.session().release(message, handling).await?;
     Ok(outcome)
 }

@@ -8,8 +8,8 @@ use uuid::Uuid;
 
 use super::related_audit;
 use crate::case::{
-    Actor, Attempt, AttemptStatus, Case, CaseId, Command, Concern, Intervention, Route, TimerKind,
-    Verb, WaitsFor,
+    Actor, Attempt, AttemptStatus, Case, CaseId, Command, Concern, Intervention, TimerKind, Verb,
+    WaitsFor,
 };
 use crate::definition::CaseType;
 use crate::engine::{Engine, Failure};
@@ -248,7 +248,7 @@ fn will_move(case_type: &CaseType, case: &Case, attempt: &Attempt) -> bool {
             let is_call = attempt
                 .dispatch
                 .as_ref()
-                .is_some_and(|dispatch| matches!(dispatch.route, Route::Post { .. }));
+                .is_some_and(|dispatch| dispatch.route.is_call());
             let state = case_type.states.get(case.state.as_str());
             let is_awaited =
                 attempt.awaited && state.is_some_and(|state| state.awaits.contains(&attempt.step));

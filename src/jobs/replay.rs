@@ -1,4 +1,4 @@
-//! Sends stored facts again, to one queue, so that a new or damaged subscriber can catch up.
+//! Sends stored facts again, to one queue or webhook, so that a new or damaged subscriber can catch up.
 
 use std::sync::Arc;
 
@@ -13,6 +13,7 @@ use super::pace::Pace;
 use super::runner::{Halt, Runner};
 use crate::calendar::Time;
 use crate::case::{Actor, Case, CaseId, Entry, Intervention, Refusal};
+use crate::config::Config;
 use crate::engine::{Engine, Failure, IdempotencyKey, digest};
 use crate::message::{self, Outgoing};
 use crate::queries::{ListQuery, Sort};
@@ -26,7 +27,9 @@ const CASES_AT_ONCE: usize = 16;
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Replay {
     /// One of the tenant's `broker.replay_queues`. No other subscriber gets the facts.
-    queue: String,
+    queue: Option<String>,
+    /// In place of `queue`: a webhook, which gets those of the facts that it takes.
+    webhook: Option<String>,
     #[schema(value_type = Option<uuid::Uuid>)]
     case: Option<CaseId>,
     #[serde(rename = "type")]
@@ -45,16 +48,26 @@ pub struct Replay {
 
 impl Replay {
     pub(super) async fn check(&self, engine: &Engine, actor: &Arc<Actor>) -> Result<(), Failure> {
-        let allowed = engine.config.broker.replay_queues.get(&actor.tenant);
-        if self.queue == format!("{}.inbox", engine.config.broker.prefix) {
-            return Err(Refusal::invalid("/queue", "must name a subscriber's queue").into());
-        }
-        if !allowed.is_some_and(|queues| queues.contains(&self.queue)) {
-            let detail = format!(
-                "must be one of the queues under `broker.replay_queues.{}` in casework.yaml",
-                actor.tenant
-            );
-            return Err(Refusal::invalid("/queue", detail).into());
+        match (&self.queue, &self.webhook) {
+            (Some(queue), None) => check_queue(&engine.config, actor, queue)?,
+            (None, Some(name))
+                if engine
+                    .config
+                    .webhooks
+                    .get(name)
+                    .is_some_and(|webhook| webhook.is_for(&actor.tenant)) => {}
+            (None, Some(_)) => {
+                return Err(Refusal::invalid(
+                    "/webhook",
+                    "must name a webhook in casework.yaml that is for this tenant",
+                )
+                .into());
+            }
+            _ => {
+                return Err(
+                    Refusal::invalid("/queue", "a replay has either `queue` or `webhook`").into(),
+                );
+            }
         }
         self.filter(engine, actor).await.map(drop)
     }
@@ -115,12 +128,27 @@ impl Replay {
                 .history(case.id, EntryKind::Any, after, PAGE)
                 .await?;
             let mut messages = self.facts_in(case, &page.entries);
-            for (position, message) in (sent as i64 + 1..).zip(&mut messages) {
-                message.stream = line;
-                message.position = position;
+            match self
+                .webhook
+                .as_ref()
+                .and_then(|name| runner.engine.config.webhooks.get(name))
+            {
+                // They keep their places, and so join whatever still waits in the case's line.
+                Some(webhook) => messages.retain(|fact| webhook.takes(&fact.tenant, &fact.kind)),
+                None => {
+                    for (position, message) in (sent as i64 + 1..).zip(&mut messages) {
+                        message.stream = line;
+                        message.position = position;
+                    }
+                }
             }
             if !messages.is_empty() {
-                let record = format!("replayed {} facts to `{}`", messages.len(), self.queue);
+                let target = self
+                    .queue
+                    .as_deref()
+                    .or(self.webhook.as_deref())
+                    .unwrap_or_default();
+                let record = format!("replayed {} facts to `{target}`", messages.len());
                 let mut command = runner.operate(Intervention::Record(record), &self.reason);
                 // The page was read after this version. If the case has been erased since, it must not be sent.
                 command.expected_versions = Some(vec![version]);
@@ -131,7 +159,12 @@ impl Replay {
                     &job,
                     &Value::Null,
                 );
-                let attach = |write: &mut Write| write.outbox.extend(messages.iter().cloned());
+                let attach = |write: &mut Write| match &self.webhook {
+                    Some(name) => write
+                        .webhook_messages
+                        .extend(messages.iter().map(|fact| (name.clone(), fact.clone()))),
+                    None => write.outbox.extend(messages.iter().cloned()),
+                };
                 match runner
                     .engine
                     .execute_with(case.id, None, &command, Some(key), attach)
@@ -160,7 +193,7 @@ impl Replay {
             }
             for fact in &entry.content.facts {
                 messages.push(Outgoing {
-                    queue: Some(self.queue.clone()),
+                    queue: self.queue.clone(),
                     awaited: false,
                     ..message::fact(case, entry, fact)
                 });
@@ -168,4 +201,19 @@ impl Replay {
         }
         messages
     }
+}
+
+fn check_queue(config: &Config, actor: &Actor, queue: &String) -> Result<(), Refusal> {
+    if *queue == format!("{}.inbox", config.broker.prefix) {
+        return Err(Refusal::invalid("/queue", "must name a subscriber's queue"));
+    }
+    let allowed = config.broker.replay_queues.get(&actor.tenant);
+    if !allowed.is_some_and(|queues| queues.contains(queue)) {
+        let detail = format!(
+            "must be one of the queues under `broker.replay_queues.{}` in casework.yaml",
+            actor.tenant
+        );
+        return Err(Refusal::invalid("/queue", detail));
+    }
+    Ok(())
 }

@@ -116,6 +116,7 @@ fn own_facts(case_type: &CaseType) -> Vec<SentMessage> {
             OwnFact::Assigned => {
                 about_case(&[("assignee", optional.clone()), ("team", optional.clone())])
             }
+            OwnFact::Noted => about_case(&[("by", json!({"enum": ["office", "applicant"]}))]),
             OwnFact::Attention => object([("state", text.clone()), ("reason", text.clone())]),
             OwnFact::Erased => object([("state", text.clone())]),
         },

@@ -10,7 +10,8 @@ pub use between_cases::CaseEnvelope;
 pub use contract::{any_of, heard_messages, sent_messages};
 pub use inbound::{Delivery, MatchedCase, Poster, Sender, Unreadable, read};
 pub use outbound::{
-    Call, ERROR_PREFIX, Exchange, LATE_AFTER, Outgoing, Sendable, error_event, fact, request,
+    Call, CallTarget, ERROR_PREFIX, Exchange, LATE_AFTER, Outgoing, Sendable, error_event, fact,
+    request,
 };
 
 pub const CLOUD_EVENT_JSON: &str = "application/cloudevents+json";

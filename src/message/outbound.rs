@@ -9,8 +9,8 @@ use uuid::Uuid;
 use super::Sender;
 use crate::calendar::{Exact, Time};
 use crate::case::{
-    CASEWORK, Case, CaseId, DEFAULT_TENANT, Disposition, Entry, Fact, MessageId, OperationId,
-    Origin, Request, Route,
+    BlobId, CASEWORK, Case, CaseId, DEFAULT_TENANT, Disposition, Entry, Fact, MessageId,
+    OperationId, Origin, Request, Route,
 };
 use crate::expr::JsonText;
 use crate::expr::json::to_text;
@@ -57,7 +57,7 @@ pub struct Outgoing {
     pub queued_at: Instant,
 }
 
-/// One try of a `post`.
+/// One try of a `post` or a mail.
 #[derive(Debug, Clone)]
 pub struct Call {
     pub case: CaseId,
@@ -65,15 +65,28 @@ pub struct Call {
     /// Whose input started the step; empty for a timer.
     pub caller: String,
     pub operation: OperationId,
-    /// Its `Idempotency-Key`.
+    /// Its `Idempotency-Key`, or the start of its `Message-ID`.
     pub id: MessageId,
     pub tries: u32,
     pub peer: String,
-    pub path: String,
-    /// Where to ask first whether an earlier try has arrived, if one may have.
-    pub status: Option<String>,
+    pub target: CallTarget,
     pub body: Value,
     pub trace: Trace,
+}
+
+#[derive(Debug, Clone)]
+pub enum CallTarget {
+    Post {
+        path: String,
+        /// Where to ask first whether an earlier try has arrived, if one may have.
+        status: Option<String>,
+        /// The kind of document that the answer becomes.
+        attach: Option<String>,
+    },
+    Mail {
+        date: Time,
+        documents: Vec<BlobId>,
+    },
 }
 
 pub enum Sendable {
@@ -293,6 +306,20 @@ pub fn request(case: &Case, request: Request) -> Option<Sendable> {
         None => (case.updated_at, case.version),
     };
     let trace = &dispatch.origin.trace;
+    let call = |peer: &str, target: CallTarget| {
+        Sendable::Call(Call {
+            case: case.id,
+            tenant: case.tenant.clone(),
+            caller: dispatch.origin.actor.clone().unwrap_or_default(),
+            operation,
+            id: dispatch.id,
+            tries: dispatch.tries,
+            peer: peer.into(),
+            target,
+            body: data.parse(),
+            trace: trace.clone(),
+        })
+    };
     let (event, sequence) = match &dispatch.route {
         Route::Fact { kind, sequence } => (
             CloudEvent::new(dispatch.id, kind, time, &case.tenant, trace, &data),
@@ -311,20 +338,32 @@ pub fn request(case: &Case, request: Request) -> Option<Sendable> {
         }
         // What goes to a child is a `CaseMessage`.
         Route::Child { .. } => return None,
-        Route::Post { peer, path, status } => {
-            return Some(Sendable::Call(Call {
-                case: case.id,
-                tenant: case.tenant.clone(),
-                caller: dispatch.origin.actor.clone().unwrap_or_default(),
-                operation,
-                id: dispatch.id,
-                tries: dispatch.tries,
-                peer: peer.clone(),
-                path: path.clone(),
-                status: status.clone().filter(|_| dispatch.is_uncertain),
-                body: data.parse(),
-                trace: trace.clone(),
-            }));
+        Route::Post {
+            peer,
+            path,
+            status,
+            attach,
+        } => {
+            let status = status.clone().filter(|_| dispatch.is_uncertain);
+            return Some(call(
+                peer,
+                CallTarget::Post {
+                    path: path.clone(),
+                    status,
+                    attach: attach.clone(),
+                },
+            ));
+        }
+        Route::Mail {
+            peer, documents, ..
+        } => {
+            return Some(call(
+                peer,
+                CallTarget::Mail {
+                    date: time,
+                    documents: documents.clone(),
+                },
+            ));
         }
     };
     Some(Sendable::Message(event.about(

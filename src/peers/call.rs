@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::Download;
 use crate::expr::json;
 use crate::names::Tenant;
 use crate::telemetry::Trace;
@@ -12,8 +13,18 @@ use crate::telemetry::Trace;
 /// By this status a server says that it has carried out a POST, and where the result is (RFC 9110, 15.4.4).
 const SEE_OTHER: u16 = 303;
 
+/// What a call exchanges with its peer.
+#[derive(Clone, Copy)]
+pub enum Medium<'a> {
+    Json,
+    /// A success is a file, which is read as it arrives.
+    File,
+    Mail(&'a lettre::Message),
+}
+
 pub struct Call<'a> {
     pub peer: &'a str,
+    pub medium: Medium<'a>,
     pub path: &'a str,
     /// With a body the call is a POST, and without one a GET.
     pub body: Option<&'a Value>,
@@ -61,6 +72,8 @@ pub struct Response {
     pub status: u16,
     /// The status stands even if the body is too large or cannot be unpacked. The error then says why.
     pub(super) body: Result<Vec<u8>, String>,
+    /// In place of the body, for `Medium::File`.
+    pub download: Option<Box<Download>>,
 }
 
 impl Response {
@@ -91,7 +104,7 @@ pub struct CallError {
 
 impl CallError {
     /// The peer has certainly done nothing.
-    pub(super) fn unsent(reason: impl Into<String>) -> Self {
+    pub fn unsent(reason: impl Into<String>) -> Self {
         Self {
             reason: reason.into(),
             retry_after: None,
@@ -101,7 +114,7 @@ impl CallError {
     }
 
     /// The peer may have done the work.
-    pub(super) fn sent(reason: impl Into<String>) -> Self {
+    pub fn sent(reason: impl Into<String>) -> Self {
         Self {
             may_have_arrived: true,
             ..Self::unsent(reason)

@@ -1,12 +1,15 @@
-//! Outbound HTTP. Each peer has its own connections, deadline, retries, breaker and bulkhead.
+//! Outbound HTTP and SMTP. Each peer has its own connections, deadline, retries, breaker and bulkhead.
 
 mod breaker;
 
 mod call;
 mod client;
-mod http_peer;
+mod download;
+mod http;
 mod oauth;
+mod peer;
 mod retry_budget;
+mod smtp;
 mod token_source;
 
 use std::collections::BTreeMap;
@@ -16,25 +19,33 @@ use anyhow::Context;
 pub use crate::tls::choose_cryptography;
 pub use breaker::BreakerState;
 
-pub use call::{Call, CallError, Response, ends_a_post};
+pub use call::{Call, CallError, Medium, Response, ends_a_post};
 pub use client::{Trust, http_client, new_client, read_capped};
-pub use http_peer::HttpPeer;
+pub use download::Download;
+pub use http::{resolve_headers, retry_after};
 pub use oauth::{OAuthClient, Tokens};
+pub use peer::Peer;
 
 use crate::config::Config;
+use http::Http;
+use peer::Transport;
+use smtp::Smtp;
 
-/// The peers that have a `url`, by name.
-pub struct Peers(BTreeMap<String, HttpPeer>);
+/// The peers that have a `url` or `smtp`, by name.
+pub struct Peers(BTreeMap<String, Peer>);
 
 impl Peers {
     pub fn new(config: &Config) -> anyhow::Result<Self> {
         let mut peers = BTreeMap::new();
         for (name, settings) in &config.peers {
-            if let Some(url) = &settings.url {
-                let peer = HttpPeer::new(url, settings, &config.limits)
-                    .with_context(|| format!("the peer `{name}`"))?;
-                peers.insert(name.clone(), peer);
-            }
+            let transport = match (&settings.url, &settings.smtp) {
+                (Some(url), _) => Http::new(url, settings, &config.limits)
+                    .map(|http| Transport::Http(Box::new(http))),
+                (_, Some(url)) => Smtp::new(url, settings).map(Transport::Smtp),
+                _ => continue,
+            };
+            let transport = transport.with_context(|| format!("the peer `{name}`"))?;
+            peers.insert(name.clone(), Peer::new(transport, settings));
         }
         Ok(Self(peers))
     }
@@ -47,7 +58,7 @@ impl Peers {
         Box::pin(peer.call(call)).await
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&String, &HttpPeer)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &Peer)> {
         self.0.iter()
     }
 }

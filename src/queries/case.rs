@@ -11,9 +11,11 @@ use uuid::Uuid;
 use super::links::add_linked_cases;
 use super::{Cursor, Page, Paging};
 use crate::calendar::Time;
-use crate::case::{Actor, CaseId, Refusal};
+use crate::case::{Actor, Case, CaseId, Refusal};
 use crate::engine::{Access, Engine, Failure, Locator};
-use crate::store::{EntryKind, HistoryPage, StoredAccess, Unsent};
+use crate::store::{
+    DeliveryStatus, EntryKind, HistoryPage, MessageFilter, MessageScope, StoredAccess, Unsent,
+};
 use crate::view::{CaseView, DocumentView, EntryView, Explanation, NoteView, Visible};
 
 /// The case for a caller who is about to be shown it, or a part of it.
@@ -54,6 +56,26 @@ pub async fn when_completed(
     engine
         .visible(case.ok_or(Failure::NotFound("case"))?, actor)
         .await
+}
+
+/// Returns once the caller's view of the case is no longer one that they know, or after `wait`.
+pub async fn until_changed(
+    engine: &Engine,
+    actor: &Arc<Actor>,
+    type_name: &str,
+    id: CaseId,
+    wait: Duration,
+    is_known: impl Fn(&CaseView) -> bool + Sync,
+) -> Result<(), Failure> {
+    let is_known = &is_known;
+    let look = |case: Arc<Case>| async move {
+        if !engine.may_see(actor, type_name, &case) {
+            return Err(Failure::NotFound("case"));
+        }
+        let case = engine.visible(case, actor).await?;
+        Ok((!is_known(&view(engine, &case).await)).then_some(()))
+    };
+    engine.watch_for(id, wait, look).await.map(drop)
 }
 
 /// The case as its caller sees it, with people's names.
@@ -130,18 +152,28 @@ pub async fn notes(
     paging: Paging<i64>,
 ) -> Result<Page<NoteView>, Failure> {
     // Even a cursor would tell that there are notes.
-    if !case.mask().shows_file() {
+    if !case.mask().shows_conversation() {
         return Ok(Page::whole(Vec::new()));
     }
+    let is_staff = case.mask().shows_file();
+    let kind = if is_staff {
+        EntryKind::Note
+    } else {
+        EntryKind::SharedNote
+    };
     let after = paging.cursor.map_or(0, |cursor| cursor.0);
     let HistoryPage { entries, has_more } = engine
         .session()
-        .history(case.id(), EntryKind::Note, after, paging.limit.get())
+        .history(case.id(), kind, after, paging.limit.get())
         .await?;
-    let next = entries
-        .last()
-        .filter(|_| has_more)
-        .map(|last| last.sequence);
+    let last = entries.last().filter(|_| has_more);
+    let next = last.and_then(|last| {
+        if is_staff {
+            Some(last.sequence)
+        } else {
+            Some(last.shared?.number)
+        }
+    });
     let mut page = Page::before(entries, next).filter_map(|entry| case.note(entry));
     engine.add_names(case.tenant(), &mut page.items).await;
     Ok(page)
@@ -197,6 +229,20 @@ pub async fn explain<'a>(engine: &Engine, case: &'a Visible) -> Result<Explained
         ))
     });
     explanation.summary.splice(..0, troubles);
+    if case.unmasked().is_some() && !engine.config.webhooks.is_empty() {
+        let of_case = MessageFilter {
+            case: Some(case.id()),
+            status: Some(DeliveryStatus::Retrying),
+            ..MessageFilter::of(MessageScope::Tenant(case.tenant().clone()))
+        };
+        for fact in engine.session().undelivered(&of_case, None, 20).await? {
+            let error = fact.last_error.unwrap_or_default();
+            explanation.summary.push(format!(
+                "The webhook `{}` has not taken `{}`: {error}.",
+                fact.webhook, fact.kind
+            ));
+        }
+    }
     Ok(Explained {
         explanation,
         unsent,

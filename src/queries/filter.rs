@@ -38,6 +38,8 @@ pub struct ListQuery {
     /// `me`, or someone's id.
     pub created_by: Option<String>,
     pub needs_attention: Option<bool>,
+    /// Whether the last shared note is the applicant's.
+    pub awaits_reply: Option<bool>,
     /// A time, or a date for the start of that day: in the type's zone for a list of one type, and else in UTC.
     pub due_before: Option<String>,
     pub created_after: Option<String>,
@@ -180,6 +182,9 @@ impl ListQuery {
                 .as_deref()
                 .map(|team| TermFilter::AnyOf(vec![SearchTerm::team(team)])),
         );
+        if self.awaits_reply == Some(true) {
+            terms.push(TermFilter::AnyOf(vec![SearchTerm::awaits_reply()]));
+        }
         let mut numbers = Vec::new();
         if let Some(text) = self.q.as_deref().filter(|text| !text.trim().is_empty()) {
             numbers = search.numbers(text);
@@ -226,6 +231,7 @@ impl ListQuery {
             reference: self.reference.clone(),
             among: self.linked_cases(engine, actor).await?,
             terms,
+            without: (self.awaits_reply == Some(false)).then(SearchTerm::awaits_reply),
             numbers,
             closed: self.wants_closed(),
             assignee: self

@@ -17,7 +17,7 @@ use crate::definition::Lookup;
 use crate::engine::{Engine, Failure, Weighed, WeighedCache, weighed_cache};
 use crate::expr::footprint;
 use crate::names::Tenant;
-use crate::peers::Call;
+use crate::peers::{Call, Medium};
 use crate::telemetry::Trace;
 use crate::view::Visible;
 
@@ -135,6 +135,7 @@ impl Lookups {
             return Some(served(fresh, false));
         }
         let call = Call {
+            medium: Medium::Json,
             peer: &key.0,
             path: &key.1,
             body: None,

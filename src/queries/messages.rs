@@ -1,4 +1,4 @@
-//! An operator's reads of the inbox and the outbox.
+//! An operator's reads of the inbox, the outbox, and what waits for webhooks.
 
 use std::sync::Arc;
 
@@ -11,11 +11,13 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{Cursor, Limit, Page};
-use crate::case::{Actor, CaseId, MessageStatus, Rights};
+use crate::case::{Actor, CaseId, MessageStatus, Refusal, Rights};
 use crate::definition::CaseType;
 use crate::engine::{Access, Engine, Failure};
 use crate::expr::json;
-use crate::store::{MessageFilter, OutboxStatus, StoredMessage, Unsent};
+use crate::store::{
+    DeliveryStatus, MessageFilter, OutboxStatus, StoredMessage, Undelivered, UndeliveredKey, Unsent,
+};
 use crate::view::{Mask, outline};
 
 #[derive(Deserialize)]
@@ -28,6 +30,7 @@ pub struct MessageQuery<Status, Place> {
     status: Option<Status>,
     case: Option<Uuid>,
     correlation_id: Option<String>,
+    webhook: Option<String>,
     #[serde(default)]
     limit: Limit,
     cursor: Option<Cursor<Place>>,
@@ -36,7 +39,9 @@ pub struct MessageQuery<Status, Place> {
 pub type InboxQuery = MessageQuery<MessageStatus, Uuid>;
 pub type OutboxQuery = MessageQuery<OutboxStatus, (Uuid, i64)>;
 
-impl<Status: Copy, Place: Copy> MessageQuery<Status, Place> {
+pub type WebhookQuery = MessageQuery<DeliveryStatus, UndeliveredKey>;
+
+impl<Status: Copy, Place: Clone> MessageQuery<Status, Place> {
     async fn filter(
         &self,
         engine: &Engine,
@@ -46,12 +51,20 @@ impl<Status: Copy, Place: Copy> MessageQuery<Status, Place> {
             status: self.status,
             case: self.case.map(CaseId),
             correlation_id: self.correlation_id.as_deref(),
+            webhook: self.webhook.as_deref(),
             ..MessageFilter::of(engine.message_scope(actor).await?)
         })
     }
 
     fn after(&self) -> Option<Place> {
-        self.cursor.map(|cursor| cursor.0)
+        self.cursor.clone().map(|cursor| cursor.0)
+    }
+
+    fn check_no_webhook(&self) -> Result<(), Refusal> {
+        match self.webhook {
+            Some(_) => Err(Refusal::invalid("", "`webhook` is for /v1/ops/webhooks")),
+            None => Ok(()),
+        }
     }
 }
 
@@ -60,6 +73,7 @@ pub async fn inbox(
     actor: &Actor,
     query: &InboxQuery,
 ) -> Result<Page<StoredMessage>, Failure> {
+    query.check_no_webhook()?;
     let filter = query.filter(engine, actor).await?;
     let messages = engine
         .session()
@@ -170,6 +184,7 @@ pub async fn outbox(
     actor: &Actor,
     query: &OutboxQuery,
 ) -> Result<Page<Unsent>, Failure> {
+    query.check_no_webhook()?;
     let filter = query.filter(engine, actor).await?;
     let messages = engine
         .session()
@@ -178,4 +193,17 @@ pub async fn outbox(
     Ok(Page::new(messages, query.limit, |message| {
         (message.line, message.position)
     }))
+}
+
+pub async fn undelivered(
+    engine: &Engine,
+    actor: &Actor,
+    query: &WebhookQuery,
+) -> Result<Page<Undelivered>, Failure> {
+    let filter = query.filter(engine, actor).await?;
+    let messages = engine
+        .session()
+        .undelivered(&filter, query.after(), query.limit.and_one_more())
+        .await?;
+    Ok(Page::new(messages, query.limit, Undelivered::key))
 }

@@ -15,7 +15,8 @@ mod sort;
 mod work;
 
 pub use case::{
-    Explained, accesses, documents, explain, history, notes, open, read, view, when_completed,
+    Explained, accesses, documents, explain, history, notes, open, read, until_changed, view,
+    when_completed,
 };
 pub use cursor::{Cursor, Limit, Page, PageMeta, Paging};
 pub use filter::ListQuery;
@@ -23,7 +24,9 @@ pub use gauges::renew_gauges;
 pub use links::links;
 pub use list::{Stats, list, page_of, stats};
 pub use lookups::{Included, Lookups};
-pub use messages::{InboxQuery, OutboxQuery, WholeMessage, inbox, inbox_message, outbox};
+pub use messages::{
+    InboxQuery, OutboxQuery, WebhookQuery, WholeMessage, inbox, inbox_message, outbox, undelivered,
+};
 pub use people::{PeopleQuery, people};
 pub use sort::Sort;
 pub use work::{TaskQuery, claim_next, with_tasks};

@@ -52,6 +52,7 @@ impl Session {
 
         let steps = [
             || statement!("erasures/purge_outbox"),
+            || statement!("erasures/purge_webhooks"),
             || statement!("erasures/purge_case_messages"),
             || statement!("erasures/purge_inbox"),
             || statement!("erasures/purge_history"),

@@ -13,6 +13,8 @@ const PAGE_BYTES: i64 = 2 << 20;
 pub enum EntryKind {
     Any,
     Note,
+    /// These go by their `SharedNote::number`, and not by their sequence.
+    SharedNote,
 }
 
 pub struct HistoryPage {
@@ -34,6 +36,7 @@ impl Session {
         let query = match kind {
             EntryKind::Any => statement!("history/entries"),
             EntryKind::Note => statement!("history/notes"),
+            EntryKind::SharedNote => statement!("history/shared_notes"),
         };
         let rows = self
             .rows(

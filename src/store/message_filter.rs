@@ -21,6 +21,8 @@ pub struct MessageFilter<'a, Status> {
     pub status: Option<Status>,
     pub case: Option<CaseId>,
     pub correlation_id: Option<&'a str>,
+    /// Only for the messages that wait for webhooks.
+    pub webhook: Option<&'a str>,
     /// Keeps a job from chasing what arrives while it runs.
     pub until: Option<Time>,
 }
@@ -33,11 +35,12 @@ impl<Status> MessageFilter<'_, Status> {
             status: None,
             case: None,
             correlation_id: None,
+            webhook: None,
             until: None,
         }
     }
 
-    /// Adds a `where` clause for all but the status.
+    /// Adds a `where` clause for all but the status and the webhook.
     pub(super) fn push(&self, sql: &mut QueryBuilder<Postgres>, time_column: &str) {
         // Unattributed messages are filed under the default tenant. Naming it lets the query follow an index.
         let default = Tenant::default();

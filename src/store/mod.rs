@@ -32,6 +32,7 @@ mod scan_cursor;
 mod search_indexes;
 mod session;
 mod tallies;
+mod webhooks;
 mod weight;
 mod withdrawals;
 
@@ -69,6 +70,9 @@ pub use retention::Sweep;
 pub use scan_cursor::ScanCursor;
 pub use search_indexes::WantedIndex;
 pub use session::Session;
+pub use webhooks::{
+    Backlog, DeliveryStatus, DueOrder, PutOff, Undelivered, UndeliveredKey, WebhookMessage,
+};
 pub use weight::{BATCH_BYTES, LIGHT_CASE};
 
 use crate::config::Limits;

@@ -40,6 +40,9 @@ metrics! {
     describe_gauge OUTBOX_DEPTH = "outbox_messages", "Unconfirmed messages of all instances, counted up to 100,000.";
     describe_gauge OUTBOX_AGE = "outbox_oldest_seconds", "Age of the oldest unconfirmed message.";
     describe_gauge OUTBOX_PARKED = "outbox_parked_messages", "Messages that wait for an operator.";
+    describe_counter WEBHOOK_TRIES = "webhook_tries_total", "Facts posted to a webhook, by outcome.";
+    describe_gauge WEBHOOK_DEPTH = "webhook_messages", "Facts that wait for a webhook, counted up to 100,000.";
+    describe_gauge WEBHOOK_AGE = "webhook_oldest_seconds", "Age of the oldest fact that waits for a webhook.";
     describe_gauge INBOX_DEPTH = "inbox_waiting_messages", "Messages in the broker's inbox queue.";
     describe_gauge DEAD_LETTERS = "inbox_dead_messages", "Messages in the broker's queue for those that cannot be read.";
     describe_histogram INBOX_LAG = "inbox_lag_seconds", "From an event's own time until it is stored.";

@@ -63,6 +63,14 @@ pub struct CaseView<'a> {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[schema(required = false)]
     pub legal_hold: bool,
+    /// How many shared notes it has had. Absent if there are none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub shared_notes: Option<i64>,
+    /// The last shared note is the applicant's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub awaits_reply: bool,
     /// What the caller's roles can do in this state.
     pub actions: Vec<ActionView<'a>>,
 }
@@ -187,6 +195,8 @@ impl Visible {
             due_at: case.due_at_for(self.rights.visibility()),
             erased: case.runtime.erased,
             legal_hold: self.for_staff(case.runtime.legal_hold).unwrap_or_default(),
+            shared_notes: case.runtime.last_shared_note.map(|note| note.number),
+            awaits_reply: case.awaits_reply(),
             actions: actions.collect(),
         }
     }

@@ -31,6 +31,11 @@ pub struct CaseTypeView<'a> {
     /// The roles that claim cases and write notes.
     #[schema(value_type = Vec<String>)]
     pub work: Vec<Role>,
+    /// The roles of applicants who may write to the office.
+    #[schema(value_type = Vec<String>)]
+    pub reply: Vec<Role>,
+    /// Whether it has `own` callers, who read shared notes.
+    pub shares_notes: bool,
     /// The roles that assign cases to others.
     #[schema(value_type = Vec<String>)]
     pub assign: Vec<Role>,
@@ -121,6 +126,8 @@ impl<'a> CaseTypeView<'a> {
                 .map(|create| create.roles.clone())
                 .unwrap_or_default(),
             work: case_type.access.work.clone(),
+            reply: case_type.access.reply.clone(),
+            shares_notes: !case_type.access.own.is_empty(),
             assign: case_type.access.assign.clone(),
             audit: case_type.access.audit.clone(),
             after_close: case_type.after_close.clone(),

@@ -49,7 +49,7 @@ pub struct UnsettledAttempt<'a> {
     /// Who holds the task.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub assignee: Option<&'a str>,
-    /// Whether it has not been sent yet, because an undo must end first.
+    /// Whether it has not been sent yet, because an undo or a letter must end first.
     pub queued: bool,
     #[schema(value_type = String, format = DateTime)]
     pub started_at: Time,
@@ -128,6 +128,9 @@ impl Visible {
         }
         if self.for_staff(self.case.runtime.legal_hold) == Some(true) {
             sentences.push("It is under a legal hold, so it is not erased.".to_owned());
+        }
+        if self.case.awaits_reply() {
+            sentences.push("The office has not answered the applicant's last note.".to_owned());
         }
         for attention in &explanation.attention {
             sentences.push(format!("It needs attention: {}.", attention.reason));
@@ -314,7 +317,7 @@ impl UnsettledAttempt<'_> {
             return format!("An operator must retry or resolve {step}.");
         }
         if *queued {
-            return format!("{step} waits for an undo to end.");
+            return format!("{step} waits for an undo to end, or for a letter that it attaches.");
         }
         let is_undo = *status == AttemptStatus::Undoing;
         match (self.child, self.peer) {

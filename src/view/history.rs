@@ -9,7 +9,9 @@ use utoipa::ToSchema;
 use super::refusal::CHECK_UNAVAILABLE;
 use super::{LinkChangeView, Visible};
 use crate::calendar::Time;
-use crate::case::{BlobId, Cause, Document, Entry, FieldValues, GateResult, GateVerdict, Origin};
+use crate::case::{
+    BlobId, Cause, Document, Entry, FieldValues, GateResult, GateVerdict, Origin, Side,
+};
 
 use crate::names::StateName;
 
@@ -60,6 +62,9 @@ pub struct EntryView {
     pub reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
+    /// Present if `own` callers see the note: whose it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shared_by: Option<Side>,
     /// The note or the document of this entry has been withdrawn.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[schema(required = false)]
@@ -142,6 +147,8 @@ impl HistoryReader<'_> {
         let begins_input = std::mem::replace(&mut self.last_input, input) != self.last_input;
         let is_theirs = entry.origin.cause == Cause::Action
             && entry.origin.actor.as_deref() == Some(self.case.viewer());
+        let note = self.case.text_of_note(&entry);
+        let is_withdrawn_note = entry.shared.is_some() && self.case.is_withdrawn_note(&entry);
         let mask = self.case.mask();
         let input = self.case.input_of(&entry).filter(|_| is_theirs);
         let (changes, before) = self.new_values(self.case.values(&entry.content.changes));
@@ -154,7 +161,12 @@ impl HistoryReader<'_> {
             .document_of(entry.document)
             .filter(|document| self.case.may_read(document));
         let is_their_command = is_theirs && begins_input && !entry.is_note;
-        if !is_their_command && to.is_none() && changes.is_empty() && document.is_none() {
+        if !is_their_command
+            && to.is_none()
+            && changes.is_empty()
+            && document.is_none()
+            && entry.shared.is_none()
+        {
             return None;
         }
         self.shown += 1;
@@ -175,8 +187,9 @@ impl HistoryReader<'_> {
             remarks: Vec::new(),
             sent: Vec::new(),
             reason: None,
-            note: None,
-            withdrawn: document.is_some_and(|document| document.is_withdrawn),
+            note,
+            shared_by: entry.shared.map(|shared| shared.from),
+            withdrawn: is_withdrawn_note || document.is_some_and(|document| document.is_withdrawn),
             document: document.map(|document| document.id.0),
             links: Vec::new(),
             correlation_id: None,
@@ -226,6 +239,7 @@ impl Visible {
         changes.retain(|name, value| before.get(name) != Some(value));
         before.retain(|name, _| changes.contains_key(name));
         let is_withdrawn_note = self.is_withdrawn_note(&entry);
+        let note = self.text_of_note(&entry);
         let document = self.document_of(entry.document);
         let facts = entry.content.facts.into_iter().map(|fact| fact.kind);
         EntryView {
@@ -247,10 +261,8 @@ impl Visible {
             reason: entry
                 .reason
                 .or(self.for_file_readers(entry.content.reason).flatten()),
-            note: self
-                .for_file_readers(entry.content.note)
-                .flatten()
-                .filter(|_| !is_withdrawn_note),
+            note,
+            shared_by: entry.shared.map(|shared| shared.from),
             withdrawn: is_withdrawn_note || document.is_some_and(|document| document.is_withdrawn),
             document: entry.document.map(|id| id.0),
             links: entry.content.links.into_iter().map(Into::into).collect(),

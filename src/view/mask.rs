@@ -43,6 +43,12 @@ impl<'a> Mask<'a> {
         self.rights.is_some_and(Rights::is_staff)
     }
 
+    /// Whether the caller reads the shared notes. Only an operator who has no role on the case does not.
+    pub fn shows_conversation(self) -> bool {
+        self.rights
+            .is_some_and(|rights| !rights.is_operator_alone())
+    }
+
     /// Whether nothing of the data, the inputs or the results is hidden.
     pub fn shows_everything(self) -> bool {
         self.shows_file() && self.case_type.protections().all(|each| self.may_read(each))

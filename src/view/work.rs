@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::{Visible, case_url};
 use crate::calendar::Time;
-use crate::case::{Attempt, Document, Entry, check_may_complete, may_read};
+use crate::case::{Attempt, Cause, Document, Entry, Side, check_may_complete, may_read};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -43,14 +43,18 @@ pub struct TaskView<'a> {
 #[serde(rename_all = "camelCase")]
 #[schema(as = Note)]
 pub struct NoteView {
-    /// Its place in the history.
+    /// Its place in the history. For an `own` caller, its place among the shared notes.
     pub sequence: i64,
     #[schema(value_type = String, format = DateTime)]
     pub at: Time,
+    /// An `own` caller is told only their own id.
     pub author: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub author_name: Option<String>,
     pub text: String,
+    /// Whether `own` callers see it.
+    pub shared: bool,
+    pub from: Side,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -120,17 +124,38 @@ impl Visible {
     }
 
     pub fn note(&self, entry: Entry) -> Option<NoteView> {
-        if self.is_withdrawn_note(&entry) {
-            return None;
-        }
-        let text = self.for_file_readers(entry.content.note)??;
+        let text = self.text_of_note(&entry)?;
+        let from = entry.shared.map_or(Side::Office, |shared| shared.from);
+        let is_staff_view = self.mask().shows_file();
+        // An applicant's action can have a `tell`, and that is the office's word all the same.
+        let is_written =
+            entry.origin.cause == Cause::Action && (is_staff_view || from == Side::Applicant);
         Some(NoteView {
-            sequence: entry.sequence,
+            sequence: if is_staff_view {
+                entry.sequence
+            } else {
+                entry.shared?.number
+            },
             at: entry.at,
-            author: entry.origin.actor,
+            author: entry
+                .origin
+                .actor
+                .filter(|id| (is_written || entry.shared.is_none()) && self.person(id).is_some()),
             author_name: None,
             text,
+            shared: entry.shared.is_some(),
+            from,
         })
+    }
+
+    pub(super) fn text_of_note(&self, entry: &Entry) -> Option<String> {
+        let is_shown = self.mask().shows_file()
+            || (entry.shared.is_some() && self.mask().shows_conversation());
+        entry
+            .content
+            .note
+            .clone()
+            .filter(|_| is_shown && !self.is_withdrawn_note(entry))
     }
 
     pub(super) fn is_withdrawn_note(&self, entry: &Entry) -> bool {

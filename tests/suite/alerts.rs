@@ -320,3 +320,10 @@ async fn messages_that_cannot_be_read() {
     moves(&app, &[("CaseworkMessagesUnreadable", 1.0)], publishing).await;
     app.until_health("consuming", "degraded").await;
 }
+
+#[tokio::test]
+async fn a_webhook_that_is_behind() {
+    let app = crate::webhooks::with_webhooks(json!({"crm": {}})).await;
+    app.stub.on("/crm", Reaction::Status(503));
+    moves(&app, &[("CaseworkWebhookBehind", 0.5)], app.claim()).await;
+}

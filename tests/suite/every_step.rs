@@ -5,7 +5,7 @@ use std::collections::{HashSet, VecDeque};
 
 use casework::calendar::Time;
 use casework::case::{AttemptStatus, CallOutcome, RuntimeState, TimerKind, Verb};
-use casework::definition::{CaseType, InputSchema};
+use casework::definition::{CaseType, InputSchema, Step};
 use futures_util::future::join_all;
 
 use crate::support::*;
@@ -212,6 +212,15 @@ impl Move {
     }
 }
 
+/// The others need a second case or optional data. `child_cases`, `items` and `mail` disturb those.
+fn can_be_walked(step: &Step) -> bool {
+    let needs_address = step
+        .condition
+        .as_ref()
+        .is_some_and(|condition| condition.source().contains("data.email"));
+    step.each.is_none() && step.child_type().is_none() && !needs_address
+}
+
 /// The fewest moves after which the step is pending.
 fn way_to(opened: &World, step: &str) -> Vec<Move> {
     let (mut open, mut seen) = (
@@ -224,7 +233,9 @@ fn way_to(opened: &World, step: &str) -> Vec<Move> {
             .runtime
             .attempts
             .iter()
-            .filter(|attempt| attempt.is_pending())
+            .filter(|attempt| {
+                attempt.is_pending() && can_be_walked(&world.case_type.steps[&attempt.step])
+            })
             .map(|attempt| attempt.step.clone())
             .collect();
         if pending.iter().any(|name| name == step) {
@@ -327,7 +338,12 @@ async fn every_step_of_every_example_survives_repeats_failures_and_delays() {
                 sample(&example.case_type.data.schema.json),
             )
             .unwrap();
-        for (name, step) in &example.case_type.steps {
+        for (name, step) in example
+            .case_type
+            .steps
+            .iter()
+            .filter(|(_, step)| can_be_walked(step))
+        {
             let end = |succeeds| Move::End {
                 step: name.clone(),
                 succeeds,

@@ -157,7 +157,16 @@ fn abilities(case_type: &Arc<CaseType>, case: &Case, roles: &[&str]) -> BTreeSet
                 json!({}),
             ),
         ),
-        ("note", does(Verb::Note("text".into()), json!({}))),
+        (
+            "note",
+            does(
+                Verb::Note(casework::case::NewNote {
+                    text: "text".into(),
+                    shared: None,
+                }),
+                json!({}),
+            ),
+        ),
         ("task", does(Verb::complete("task"), json!({}))),
         ("upload", does(Verb::Upload(document("me")), json!({}))),
         ("verify", does(Verb::Verify(DOCUMENT), json!({}))),

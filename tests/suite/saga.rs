@@ -417,19 +417,9 @@ async fn the_documented_python_peer_takes_and_releases_a_payment() {
             .contains(include_str!("../../examples/peers/payments.py"))
     );
     let app = TestApp::start().await;
-    let mut python = tokio::process::Command::new(concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/.tools/python/bin/python"
-    ));
-    python
-        .arg(concat!(
-            env!("CARGO_MANIFEST_DIR"),
-            "/examples/peers/payments.py"
-        ))
+    let _peer = python("examples/peers/payments.py")
         .env("AMQP_URL", &app.amqp_url)
-        .env("PREFIX", &app.prefix);
-    let _peer = python
-        .kill_on_drop(true)
+        .env("PREFIX", &app.prefix)
         .spawn()
         .expect("scripts/test installs Python with pika");
     let case = app.licence_under_review().await;

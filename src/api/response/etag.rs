@@ -32,7 +32,7 @@ impl TaggedView {
     }
 
     /// For `If-None-Match`. Weak tags count too, since a proxy that compresses weakens them.
-    pub fn is_among(&self, tags: &[&str]) -> bool {
+    pub fn is_among(&self, tags: &[String]) -> bool {
         tags.iter()
             .any(|tag| *tag == "*" || tag.trim_start_matches("W/") == self.tag)
     }

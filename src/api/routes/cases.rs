@@ -37,7 +37,10 @@ struct CaseWithLookups<'a> {
 /// Read a case
 #[utoipa::path(
     get, path = "/v1/cases/{type}/{case}", tag = "cases",
-    params(CasePath, ReadQuery, ("If-None-Match" = Option<String>, Header, description = "An earlier `ETag`")),
+    params(
+        CasePath, ReadQuery, Wait,
+        ("If-None-Match" = Option<String>, Header, description = "An earlier `ETag`. With `Prefer: wait`, the answer waits for a change"),
+    ),
     responses(
         (status = 200, description = "The case", body = CaseWithLookups),
         (status = 304, description = "Unchanged; never with `include`"),
@@ -49,8 +52,29 @@ pub async fn read(
     Path(locator): Path<Locator>,
     Query(query): Query<ReadQuery>,
 ) -> Result<Response, Problem> {
-    let admitted = api.admit(&caller, Priority::Ongoing).await?;
-    let case = queries::open(&api.engine, &caller.actor, &locator).await?;
+    let mut admitted = Some(api.admit(&caller, Priority::Ongoing).await?);
+    let tags: Vec<String> = caller.cached_tags().into_iter().map(String::from).collect();
+    let (holder, trace) = (caller.holder, caller.trace.clone());
+    let (actor, wait) = caller.into_waiter();
+    if let Some(wait) = wait.filter(|_| !tags.is_empty())
+        && let Some(_place) = api
+            .admission
+            .long_poll(holder, tags.iter().map(String::len).sum())
+    {
+        let id = api.engine.locate(&actor, &locator).await?;
+        admitted = None;
+        let is_known = |view: &CaseView| TaggedView::new(view).is_among(&tags);
+        Box::pin(queries::until_changed(
+            &api.engine,
+            &actor,
+            &locator.type_name,
+            id,
+            wait,
+            is_known,
+        ))
+        .await?;
+    }
+    let case = queries::open(&api.engine, &actor, &locator).await?;
     // The lookups wait for peers without a slot; each peer's bulkhead bounds them.
     drop(admitted);
     let view = queries::view(&api.engine, &case).await;
@@ -58,7 +82,7 @@ pub async fn read(
     if let Some(names) = &query.include {
         let lookups = api
             .lookups
-            .include(&api.engine, &case, names, &caller.trace)
+            .include(&api.engine, &case, names, &trace)
             .await?;
         let body = CaseWithLookups {
             case: view,
@@ -66,7 +90,7 @@ pub async fn read(
         };
         return Ok((tagged.header(), Json(body)).into_response());
     }
-    if tagged.is_among(&caller.cached_tags()) {
+    if tagged.is_among(&tags) {
         return Ok((StatusCode::NOT_MODIFIED, tagged.header()).into_response());
     }
     Ok((tagged.header(), Json(tagged.json())).into_response())

@@ -12,7 +12,7 @@ use crate::api::request::authenticate;
 use crate::api::response::{Code, Problem};
 use crate::api::{Api, State};
 use crate::health::Part;
-use crate::peers::{BreakerState, HttpPeer};
+use crate::peers::{BreakerState, Peer};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -61,8 +61,12 @@ pub struct HealthReport {
     pub status: Level,
     /// `commands`, `reads`, `publishing`, `consuming`, `timers`, and with an OIDC issuer `tokens`.
     pub capabilities: BTreeMap<String, Condition>,
-    /// The peers that are called over HTTP, going by this instance's latest calls.
+    /// The peers that are called over HTTP or SMTP, going by this instance's latest calls.
     pub peers: BTreeMap<String, Condition>,
+    /// Degraded while a fact has failed a try, or has waited for a minute. Absent if none is declared.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(required = false)]
+    pub webhooks: BTreeMap<String, Condition>,
 }
 
 /// Liveness
@@ -102,6 +106,7 @@ pub async fn report(api: State, headers: HeaderMap) -> (StatusCode, Json<HealthR
             .capabilities
             .values_mut()
             .chain(report.peers.values_mut())
+            .chain(report.webhooks.values_mut())
         {
             condition.reason = None;
         }
@@ -125,10 +130,22 @@ impl HealthReport {
     fn new(api: &Api) -> Self {
         let peers = api.engine.peers.iter();
         let peers: BTreeMap<_, _> = peers
-            .map(|(name, peer)| (name.clone(), as_peer_step(peer)))
+            .map(|(name, peer)| (name.clone(), of_peer(peer)))
             .collect();
         let capabilities = capabilities(api, &peers);
-        let mut conditions = capabilities.values().chain(peers.values());
+        let webhooks = api.engine.config.webhooks.keys();
+        let webhooks: BTreeMap<_, _> = webhooks
+            .map(|name| {
+                (
+                    name.clone(),
+                    Condition::degraded_by(api.health.webhook_trouble(name)),
+                )
+            })
+            .collect();
+        let mut conditions = capabilities
+            .values()
+            .chain(peers.values())
+            .chain(webhooks.values());
         let status = if api.health.fault(Part::Database).is_some() {
             Level::Down
         } else if conditions.all(|condition| condition.status == Level::Up) {
@@ -140,6 +157,7 @@ impl HealthReport {
             status,
             capabilities,
             peers,
+            webhooks,
         }
     }
 }
@@ -206,7 +224,7 @@ fn short_calendar(api: &Api) -> Option<String> {
     })
 }
 
-fn as_peer_step(peer: &HttpPeer) -> Condition {
+fn of_peer(peer: &Peer) -> Condition {
     let last = peer.last_failure().unwrap_or_default();
     match peer.breaker_state() {
         BreakerState::Closed { failures, calls } if failures * 10 > calls => {

@@ -12,7 +12,7 @@ use crate::api::contract::openapi::{CasePath, IfMatch, Paged, Repeatable, TypePa
 use crate::api::request::{Body, Caller, Path, Query, typed};
 use crate::api::response::{Answer, Problem, RequestKind};
 use crate::api::{Priority, State};
-use crate::case::{Assignment, Verb};
+use crate::case::{Assignment, NewNote, Verb};
 use crate::definition::even_if_null;
 use crate::engine::Locator;
 use crate::jobs::Reason;
@@ -151,12 +151,6 @@ pub async fn notes(
     Ok(Json(queries::notes(&api.engine, &case, paging).await?))
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct NewNote {
-    text: String,
-}
-
 /// Add a note
 #[utoipa::path(
     post, path = "/v1/cases/{type}/{case}/notes", tag = "work", params(CasePath, Repeatable), request_body = NewNote,
@@ -168,10 +162,7 @@ pub async fn add_note(
     Path(locator): Path<Locator>,
     body: Body,
 ) -> Result<Response, Problem> {
-    let parse = |body| {
-        let NewNote { text } = typed(body)?;
-        Ok(Parsed::new(Verb::Note(text), Value::Null))
-    };
+    let parse = |body| Ok(Parsed::new(Verb::Note(typed(body)?), Value::Null));
     execute(&api, caller, &locator, body, parse).await
 }
 

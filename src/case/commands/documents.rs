@@ -11,7 +11,7 @@ use crate::case::{BlobId, Case, Refusal, Rights, Visibility};
 use crate::definition::{AfterClose, CaseType, DocumentKind};
 use crate::names::Role;
 
-const MAX_DOCUMENTS: usize = 1000;
+pub const MAX_DOCUMENTS: usize = 1000;
 const UNKNOWN_MEDIA: &str = "application/octet-stream";
 const MAX_NAME_BYTES: usize = 255;
 
@@ -79,7 +79,7 @@ pub fn media_by_name(kind: Option<&DocumentKind>, declared: String, name: &str) 
         .map_or(declared, str::to_owned)
 }
 
-fn allows(kind: &DocumentKind, media: &str) -> bool {
+pub fn allows(kind: &DocumentKind, media: &str) -> bool {
     let matches = |allowed: &String| match allowed.strip_suffix('*') {
         Some(family) => media.starts_with(family),
         None => allowed == media,

@@ -8,6 +8,7 @@ pub mod gates;
 pub mod import;
 mod interventions;
 pub mod migration;
+pub mod notes;
 pub mod tasks;
 pub mod withdrawal;
 pub mod work;
@@ -58,7 +59,7 @@ pub fn decide(
             checks::check_open(case_type, case, None)?;
             links::unlink(&mut draft, rights, &command.links)?
         }
-        Verb::Note(text) => work::note(&mut draft, rights, text)?,
+        Verb::Note(note) => notes::note(&mut draft, rights, note)?,
         Verb::Upload(document) => documents::upload(&mut draft, rights, document)?,
         Verb::Verify(document) => documents::verify(&mut draft, rights, *document)?,
         Verb::Withdraw(item) => withdrawal::withdraw(&mut draft, rights, item)?,

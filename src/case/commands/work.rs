@@ -1,4 +1,4 @@
-//! People's work on a case: who holds it, and their notes.
+//! People's work on a case: who holds it.
 
 use crate::calendar::Time;
 use crate::case::assignment::{person_named, team_to_deal_in};
@@ -6,10 +6,8 @@ use crate::case::commands::action::{offered_actions, possible_actions};
 use crate::case::commands::checks::{check_open, require_role};
 use crate::case::draft::Draft;
 use crate::case::{Assignment, Case, Refusal, Rights};
-use crate::definition::{AfterClose, CaseType, FromStates};
+use crate::definition::{CaseType, FromStates};
 use crate::names::Role;
-
-const MAX_NOTE_CHARACTERS: usize = 20_000;
 
 pub fn claim(draft: &mut Draft, rights: &Rights) -> Result<(), Refusal> {
     require_role(rights, &draft.case_type.access.work, "claim")?;
@@ -114,21 +112,5 @@ fn hand_to(draft: &mut Draft, assignee: Option<String>, team: Option<Role>) -> R
         draft.announce_assignee()?;
         draft.end_entry();
     }
-    Ok(())
-}
-
-pub fn note(draft: &mut Draft, rights: &Rights, text: &str) -> Result<(), Refusal> {
-    require_role(rights, &draft.case_type.access.work, "note")?;
-    check_open(draft.case_type, &draft.case, Some(AfterClose::Notes))?;
-    if text.trim().is_empty() || text.chars().count() > MAX_NOTE_CHARACTERS {
-        return Err(Refusal::invalid(
-            "/text",
-            format!("must have 1 to {MAX_NOTE_CHARACTERS} characters"),
-        ));
-    }
-    draft.entry.is_note = true;
-    draft.entry.content.note = Some(text.into());
-    draft.end_quiet_entry();
-    draft.let_author_withdraw();
     Ok(())
 }

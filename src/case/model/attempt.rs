@@ -5,7 +5,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::calendar::Time;
-use crate::case::{CaseId, MessageId, OperationId, Origin, Pauses, Purpose};
+use crate::case::{BlobId, CaseId, MessageId, OperationId, Origin, Pauses, Purpose};
 use crate::expr::JsonText;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -152,11 +152,27 @@ pub enum Route {
         peer: String,
         path: String,
         status: Option<String>,
+        /// The kind of document that the answer becomes.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        attach: Option<String>,
+    },
+    Mail {
+        peer: String,
+        kinds: Vec<String>,
+        /// Those of these kinds that the case had when the mail was first sent.
+        documents: Vec<BlobId>,
     },
     Child {
         id: CaseId,
         purpose: Purpose,
     },
+}
+
+impl Route {
+    /// Whether casework calls the peer itself, over HTTP or SMTP.
+    pub fn is_call(&self) -> bool {
+        matches!(self, Self::Post { .. } | Self::Mail { .. })
+    }
 }
 
 /// Who ends a pending attempt.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::calendar::Time;
-use crate::case::{BlobId, Command, Event, GateVerdict, LinkChange, MessageId, Verb};
+use crate::case::{BlobId, Command, Event, GateVerdict, LinkChange, MessageId, SharedNote, Verb};
 use crate::expr::JsonText;
 use crate::names::StateName;
 use crate::telemetry::Trace;
@@ -47,6 +47,9 @@ pub struct Entry {
 
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_note: bool,
+    /// Present if `own` callers see its note.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared: Option<SharedNote>,
     #[serde(default)]
     pub content: Content,
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::calendar::Time;
 use crate::case::{
-    Assignment, BlobId, Document, FromCase, Imported, InboxId, Item, MessageId, Migration,
+    Assignment, BlobId, Document, FromCase, Imported, InboxId, Item, MessageId, Migration, NewNote,
     OperationId, TaskCommand, TaskName, WantedLink,
 };
 use crate::names::{Role, Tenant};
@@ -81,10 +81,14 @@ pub struct CallResult {
 #[derive(Debug, Clone)]
 pub enum CallOutcome {
     Accepted(Value),
+    /// The answer is this document, whose bytes are stored.
+    Delivered(Box<Document>),
     Refused {
         status: u16,
         body: Value,
     },
+    /// casework cannot make the call, or cannot use its answer, for this reason.
+    Impossible(String),
     TryAgain {
         reason: String,
         may_have_arrived: bool,
@@ -140,7 +144,7 @@ pub enum Verb {
     Task(TaskName, TaskCommand),
     Link,
     Unlink,
-    Note(String),
+    Note(NewNote),
     Upload(Document),
     Verify(BlobId),
     Withdraw(Item),

@@ -9,7 +9,8 @@ use serde_json::Value;
 use crate::calendar::{DueDate, Time};
 use crate::case::{
     Attempt, CaseId, DeadlineClock, Document, Event, InboxId, Link, MessageId, OperationId,
-    OwnChanges, Parent, Pauses, Refusal, RunStart, SharedList, Suspension, WaitsFor, Withdrawals,
+    OwnChanges, Parent, Pauses, Refusal, RunStart, SharedList, SharedNote, Side, Suspension,
+    WaitsFor, Withdrawals,
 };
 use crate::definition::{CaseType, NotBy};
 use crate::names::{Role, StateName, Tenant};
@@ -101,6 +102,8 @@ pub struct RuntimeState {
     pub documents: Vec<Document>,
     #[serde(skip_serializing_if = "Withdrawals::is_empty")]
     pub withdrawals: Withdrawals,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_shared_note: Option<SharedNote>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub erase_at: Option<Time>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -323,6 +326,17 @@ impl Case {
     pub fn timeout_at(&self) -> Option<Time> {
         let mut timers = self.runtime.timers.iter();
         Some(timers.find(|timer| timer.kind == TimerKind::Timeout)?.due)
+    }
+
+    pub fn shared_notes(&self) -> i64 {
+        self.runtime.last_shared_note.map_or(0, |note| note.number)
+    }
+
+    /// Whether the applicant has written last.
+    pub fn awaits_reply(&self) -> bool {
+        self.runtime
+            .last_shared_note
+            .is_some_and(|note| note.from == Side::Applicant)
     }
 
     pub fn needs_attention(&self) -> bool {

@@ -1,4 +1,4 @@
-//! What the result of a `post` does to its attempt.
+//! What the result of a `post` or a mail does to its attempt.
 
 use serde_json::json;
 
@@ -75,6 +75,11 @@ fn apply(
     let operation = result.operation;
     let now = draft.now;
     let is_undo = leg.direction == Direction::Undo;
+    let effect = if dispatch.is_uncertain {
+        Effect::Unknown
+    } else {
+        Effect::None
+    };
     match &result.outcome {
         // A later try is under way, which assumes already that this one may have arrived.
         CallOutcome::TryAgain { .. } if result.tries != dispatch.tries => {}
@@ -96,6 +101,13 @@ fn apply(
         }
         CallOutcome::Accepted(_) if is_undo => draft.undo_succeeded(operation),
         CallOutcome::Accepted(body) => draft.succeed(operation, body.clone(), Extras::default())?,
+        CallOutcome::Delivered(letter) => draft.attach_letter(operation, letter)?,
+        CallOutcome::Impossible(reason) => draft.fail(
+            operation,
+            json!({"error": reason}),
+            effect,
+            Extras::default(),
+        )?,
         CallOutcome::Refused { body, .. } if is_undo => draft.undo_refused(operation, body),
         CallOutcome::Refused { status, body } => {
             let result = if body.is_null() {
@@ -103,11 +115,7 @@ fn apply(
             } else {
                 body.clone()
             };
-            let effect = if dispatch.is_uncertain {
-                Effect::Unknown
-            } else {
-                Effect::None
-            };
+
             draft.remark(format!("the peer answered {status}"));
             draft.fail(operation, result, effect, Extras::default())?;
         }

@@ -49,7 +49,7 @@ impl Dispatch {
         if let Route::Child { .. } = self.route {
             // It is stored in the inbox by the same commit, and so cannot be lost.
             self.due = None;
-        } else if let LegKind::Post { .. } = leg.kind {
+        } else if leg.is_call() {
             // If a call is under way, its lease has run out. Its worker died, perhaps after the
             // peer had received it.
             self.is_uncertain |= self.is_calling;
@@ -76,6 +76,9 @@ impl<'a> Draft<'a> {
     /// Sends the queued attempts and undos that nothing blocks, at the end of a change.
     pub fn send_unblocked(&mut self) {
         for operation in unblocked(&self.case.runtime.attempts) {
+            if self.waits_for_a_letter(operation) {
+                continue;
+            }
             match self.prepare_undo(operation) {
                 Ok(()) => self.send_first(operation),
                 Err(fault) => {
@@ -118,6 +121,7 @@ impl<'a> Draft<'a> {
             at: self.now,
             version: self.coming_version(),
         };
+        self.choose_attachments(operation);
         let is_suspended = self.case.has_suspended(operation);
         self.edit(operation, |attempt| {
             let limit = leg.give_up_limit(attempt.awaited || is_suspended);

@@ -4,6 +4,7 @@ pub mod call_results;
 pub mod dispatch;
 pub mod inbound_events;
 pub mod items;
+mod letters;
 pub mod matching;
 pub mod replies;
 pub mod steps;

@@ -270,7 +270,16 @@ impl<'a> Draft<'a> {
                 self.route_to_child(&leg.kind, attempt, id)
             }
             LegKind::Request(kind) => Ok(Route::Request { kind: kind.clone() }),
-            LegKind::Post { path, status } => {
+            LegKind::Mail { attach } => Ok(Route::Mail {
+                peer: step.peer.clone(),
+                kinds: attach.clone(),
+                documents: Vec::new(),
+            }),
+            LegKind::Post {
+                path,
+                status,
+                attach,
+            } => {
                 let operation = operation_variable(attempt);
                 let scope = scope(
                     self.case_type,
@@ -286,6 +295,7 @@ impl<'a> Draft<'a> {
                     peer: step.peer.clone(),
                     path: path.render(&scope)?,
                     status,
+                    attach: attach.clone(),
                 })
             }
         }

@@ -6,8 +6,8 @@ use crate::case::time::deadlines::provisional_date;
 use crate::case::time::moved_dates::Recalculation;
 use crate::case::variables::Extras;
 use crate::case::{
-    Attempt, Case, Cause, Concern, Decision, Fault, OperationId, Origin, Route, Tick, Timeout,
-    Timer, TimerKind, Verdicts,
+    Attempt, Case, Cause, Concern, Decision, Fault, OperationId, Origin, Tick, Timeout, Timer,
+    TimerKind, Verdicts,
 };
 use crate::definition::{CaseType, FromStates, Remind, State, Step};
 use crate::expr::Template;
@@ -116,8 +116,7 @@ fn earliest_due(draft: &Draft, tick: &Tick) -> Option<Due> {
         let Some(dispatch) = &attempt.dispatch else {
             continue;
         };
-        let is_retrying_call =
-            matches!(dispatch.route, Route::Post { .. }) && dispatch.due.is_some();
+        let is_retrying_call = dispatch.route.is_call() && dispatch.due.is_some();
         consider(
             dispatch.give_up_at,
             if is_retrying_call { now } else { heard_until },

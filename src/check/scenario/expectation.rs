@@ -44,6 +44,8 @@ pub struct Expectation {
     /// Among the messages of this move, in any order. An empty list means that there are none.
     sent: Option<Vec<Sent>>,
     not_sent: Vec<String>,
+    /// Words that a shared note of this move has.
+    told: Option<String>,
     /// The problem's `code`, or some of its words. Without this, the move must succeed.
     refused: Option<String>,
     /// What becomes of the event. `applied` by default.
@@ -64,7 +66,7 @@ impl Expectation {
         self.check_seen_by(player)?;
         let sendable = sent_messages(case_type);
         for kind in self.not_sent.iter().filter(|kind| {
-            !["POST /", "OPEN ", "DO "]
+            !["POST /", "MAIL", "OPEN ", "DO "]
                 .iter()
                 .any(|verb| kind.starts_with(verb))
         }) {
@@ -254,6 +256,14 @@ impl Expectation {
             );
         }
         differences.extend(self.differences_in_sent(&effects.sent));
+        if let Some(words) = &self.told
+            && !effects.told.iter().any(|note| note.contains(words))
+        {
+            differences.push(format!(
+                "told: expected {words:?}, found {:?}",
+                effects.told
+            ));
+        }
         for (id, expected) in &self.seen_by {
             let visible =
                 Visible::new(Arc::new(case.clone()), case_type.clone(), &player.actor(id));

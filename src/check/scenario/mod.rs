@@ -78,7 +78,7 @@ struct Move {
     /// Who does it.
     #[serde(rename = "as")]
     actor: Option<String>,
-    /// `create`, an action, a task, `claim`, `release`, `assign`, `link` or `unlink`.
+    /// `create`, an action, a task, `claim`, `release`, `assign`, `note`, `link` or `unlink`.
     #[serde(rename = "do")]
     action: Option<String>,
     /// The task that is claimed, released or assigned, in place of the case.
@@ -100,9 +100,9 @@ struct Move {
     links: IndexMap<String, Vec<String>>,
     /// The name under which another case links itself to this one.
     linked_from: Option<String>,
-    /// A step whose `post` is answered, or whose child case closes or is undone.
+    /// A step whose `post` or mail is answered, or whose child case closes or is undone.
     answer: Option<String>,
-    /// The HTTP status of that answer. 200 by default.
+    /// The HTTP status or SMTP code of that answer. 200 by default.
     status: Option<u16>,
     /// The input, or the event's data, or the answer's body.
     with: Option<Value>,

@@ -136,7 +136,7 @@ impl Player<'_> {
             written,
             actions()
                 .chain(tasks())
-                .chain(["claim", "release", "assign", "link", "unlink"]),
+                .chain(["claim", "release", "assign", "link", "unlink", "note"]),
         )?;
         if let Some(step) = &next.task {
             require_known(&["task"], "task", step, tasks())?;
@@ -158,6 +158,10 @@ impl Player<'_> {
             _ if tasks().any(|name| name == written) => {
                 Verb::Task(self.task(written, next)?, TaskCommand::Complete)
             }
+            "note" => Verb::Note(
+                serde_json::from_value(next.with.clone().unwrap_or_default())
+                    .map_err(|_| Finding::new(["with"], "a note takes `with: {text, shared}`"))?,
+            ),
             "link" => Verb::Link,
             "unlink" => Verb::Unlink,
             "claim" => Verb::Claim,
@@ -195,13 +199,19 @@ impl Player<'_> {
             kind,
             self.driver.case_type.documents.keys().map(String::as_str),
         )?;
+        Ok(Verb::Upload(
+            self.document(kind, next.actor.as_deref().unwrap_or_default()),
+        ))
+    }
+
+    fn document(&self, kind: &str, uploader: &str) -> Document {
         let media = self
             .driver
             .case_type
             .documents
             .get(kind)
             .and_then(|kind| kind.media.first());
-        Ok(Verb::Upload(Document {
+        Document {
             id: BlobId(Uuid::now_v7()),
             kind: kind.into(),
             name: kind.into(),
@@ -210,13 +220,13 @@ impl Player<'_> {
                 .into(),
             size: 1,
             sha256: String::new(),
-            uploaded_by: next.actor.clone().unwrap_or_default(),
+            uploaded_by: uploader.into(),
             uploaded_at: self.driver.now,
             verification: None,
             sequence: 0,
             replaces: None,
             is_withdrawn: false,
-        }))
+        }
     }
 
     /// The latest document of the kind that the move's `key` names.
@@ -355,21 +365,30 @@ impl Player<'_> {
         let mut dispatches =
             attempts.filter_map(|attempt| Some((attempt.operation, attempt.dispatch.as_ref()?)));
         let (operation, dispatch) = (dispatches.find(|(_, dispatch)| {
-            matches!(dispatch.route, Route::Post { .. } | Route::Child { .. })
+            dispatch.route.is_call() || matches!(dispatch.route, Route::Child { .. })
         }))
         .ok_or_else(|| {
             Finding::new(
                 ["answer"],
-                "no `post` or child case of this step is under way",
+                "no `post`, mail or child case of this step is under way",
             )
             .note(self.position())
         })?;
         if let Route::Child { id, purpose } = &dispatch.route {
             return self.answer_of_child(*id, purpose, status, &body);
         }
+        let is_mail = matches!(dispatch.route, Route::Mail { .. });
         let outcome = match status {
+            200..300
+                if let Route::Post {
+                    attach: Some(kind), ..
+                } = &dispatch.route =>
+            {
+                CallOutcome::Delivered(Box::new(self.document(kind, CASEWORK)))
+            }
+            500.. if is_mail => CallOutcome::Refused { status, body },
             200..300 | 303 => CallOutcome::Accepted(body),
-            _ if ends_a_post(status) => CallOutcome::Refused { status, body },
+            _ if ends_a_post(status) && !is_mail => CallOutcome::Refused { status, body },
             _ => CallOutcome::TryAgain {
                 reason: format!("it answered {status}"),
                 may_have_arrived: true,

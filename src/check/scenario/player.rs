@@ -30,6 +30,8 @@ pub struct Effects {
     pub disposition: Option<Disposition>,
     /// The type and data of each message; a call is `POST /path`.
     pub sent: Vec<(String, Value)>,
+    /// The text of each shared note.
+    pub told: Vec<String>,
     pub outcomes: Vec<OutcomeId>,
 }
 
@@ -88,11 +90,20 @@ impl<'a> Player<'a> {
             .refusal
             .or(told.map(|message| Refusal::NotNow(plain(&message.data.parse()["error"]))));
         let mut sent = self.take_case_messages()?;
+        let shared = self
+            .driver
+            .history
+            .iter()
+            .filter(|entry| entry.shared.is_some());
+        let told = shared
+            .filter_map(|entry| entry.content.note.clone())
+            .collect();
         sent.extend(self.take_sent());
         Ok(Effects {
             refusal,
             disposition: applied.disposition,
             sent,
+            told,
             outcomes: take(&mut self.driver.outcomes),
         })
     }
@@ -170,6 +181,7 @@ impl<'a> Player<'a> {
             let kind = match request.dispatch.route {
                 Route::Fact { kind, .. } | Route::Request { kind } => kind,
                 Route::Post { path, .. } => format!("POST {path}"),
+                Route::Mail { .. } => "MAIL".into(),
                 Route::Child { purpose, .. } => purpose.event_type(),
             };
             sent.push((kind, request.data.parse()));

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::case::AttemptStatus;
+use crate::case::{AttemptStatus, MAX_NOTE_CHARACTERS};
 use crate::console::page::{PageError, Section};
 use crate::console::session::Session;
 use crate::console::{display, urls};
@@ -75,6 +75,12 @@ impl FormSpec {
             ["ops", "inbox" | "outbox", "discard"] => {
                 Some(Self::for_message("Discard the message"))
             }
+            ["ops", "webhooks", "retry"] => {
+                Some(Self::for_webhook("Send what waits for the webhook now"))
+            }
+            ["ops", "webhooks", "discard"] => {
+                Some(Self::for_webhook("Discard what waits for the webhook"))
+            }
             _ => None,
         };
         spec.ok_or_else(|| PageError::not_found("There is no such form."))
@@ -141,8 +147,12 @@ impl FormSpec {
                 Self::new("Assign", schema)
             }
             ["notes"] => {
-                let text = json!({"type": "string", "title": "Note", "maxLength": 100_000});
-                Self::new("Add note", requiring([("text", text)]))
+                let text =
+                    json!({"type": "string", "title": "Note", "maxLength": MAX_NOTE_CHARACTERS});
+                let mut schema = requiring([("text", text)]);
+                schema["properties"]["shared"] =
+                    json!({"type": "boolean", "title": "The applicant sees it"});
+                Self::new("Add note", schema)
             }
             ["documents", _, "verify"] => Self::new("Verify", Value::Null),
             ["documents" | "notes", _, "withdraw"] => {
@@ -189,6 +199,15 @@ impl FormSpec {
             back: urls::path(&["console", "ops", "cases", type_name, case]),
             ..spec
         })
+    }
+
+    fn for_webhook(title: &str) -> Self {
+        let mut schema = requiring([("webhook", json!({"type": "string"})), reason()]);
+        schema["properties"]["id"] = json!({"type": "string", "title": "Fact", "description": "Leave it empty for all that wait."});
+        Self {
+            schema,
+            ..Self::for_message(title)
+        }
     }
 
     fn for_message(title: &str) -> Self {

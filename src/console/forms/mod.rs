@@ -148,7 +148,7 @@ fn next_page(spec: FormSpec, path: &[&str], reply: &Reply) -> Result<String, Pag
         return Ok(urls::with_query("/console", &[("notice", "none-left")]));
     }
     Ok(match path {
-        ["ops", "inbox" | "outbox", _] => Section::Jobs.url().into(),
+        ["ops", "inbox" | "outbox" | "webhooks", _] => Section::Jobs.url().into(),
         ["ops", ..] => spec.back,
         ["cases", _, _, "packets"] => format!(
             "{}?job={}#packet",

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::api::JobAnswer;
-use crate::case::AttemptStatus;
+use crate::case::{AttemptStatus, Side};
 use crate::console::page::{Frame, PageResult, Section};
 use crate::console::session::Session;
 use crate::console::{display, urls};
@@ -167,6 +167,10 @@ impl CasePage<'_> {
         self.takes(AfterClose::Notes) && self.frame.has_any(&self.case_type.work)
     }
 
+    fn may_reply(&self) -> bool {
+        self.takes(AfterClose::Notes) && self.frame.has_any(&self.case_type.reply)
+    }
+
     fn may_verify(&self, document: &DocumentView) -> bool {
         let kind = self.case_type.documents.get(document.kind);
         self.takes(AfterClose::Documents)
@@ -182,8 +186,8 @@ impl CasePage<'_> {
     }
 
     fn may_withdraw_note(&self, entry: &EntryView) -> bool {
-        !self.case.legal_hold
-            && (entry.actor == self.frame.user || self.frame.has_any(&self.case_type.assign))
+        let is_author = entry.actor == self.frame.user && self.frame.has_any(&self.case_type.work);
+        !self.case.legal_hold && (is_author || self.frame.has_any(&self.case_type.assign))
     }
 
     /// The kinds of document that this user may upload now.
@@ -253,6 +257,9 @@ impl<'a> TimelineItem<'a> {
             EntryCause::Message => format!("Received {name}"),
             EntryCause::Timer => format!("Timer: {}", display::in_words(name).to_lowercase()),
             EntryCause::Operator => format!("Operator: {}", display::in_words(name).to_lowercase()),
+            EntryCause::Office if first.shared_by == Some(Side::Applicant) => {
+                "A note to the office".into()
+            }
             EntryCause::Office => "The office updated the case".into(),
             _ if case_type.tasks.contains_key(name) => display::task_title(case_type, name),
             _ => display::action_title(case_type, name),

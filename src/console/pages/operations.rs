@@ -10,7 +10,7 @@ use crate::console::page::{Frame, PageResult, Section};
 use crate::console::session::Session;
 use crate::console::{display, urls};
 use crate::queries::{Explained, Page, Stats, WholeMessage};
-use crate::store::{StoredMessage, Unsent};
+use crate::store::{StoredMessage, Undelivered, Unsent};
 use crate::view::CaseView;
 
 /// The statuses of the inbound messages that were not applied.
@@ -38,6 +38,8 @@ struct OverviewPage<'a> {
     health: HealthReport,
     needing_attention: Page<CaseView<'a>>,
     outbox: Page<Unsent>,
+    /// The facts that a webhook has refused.
+    undelivered: Page<Undelivered>,
     /// The first page of each counted status.
     inbox: Vec<(String, Page<StoredMessage>)>,
     /// The name and title of each case type.
@@ -64,12 +66,16 @@ pub async fn overview(session: Session) -> PageResult {
     }
     let health = session.try_get("/health").await?;
     let outbox = session.get("/v1/ops/outbox?limit=20").await?;
+    let undelivered = session
+        .get("/v1/ops/webhooks?status=retrying&limit=20")
+        .await?;
     session
         .render(OverviewPage {
             frame: session.frame(Section::Operations, "Operations"),
             health: health.read()?,
             needing_attention: needing_attention.read()?,
             outbox: outbox.read()?,
+            undelivered: undelivered.read()?,
             inbox,
             types,
         })

@@ -102,6 +102,21 @@ impl<'a> Check<'a> {
         });
     }
 
+    fn mail_peer(&mut self, name: &str) {
+        self.peer(name);
+        let has_smtp = self
+            .config
+            .peers
+            .get(name)
+            .is_none_or(|peer| peer.smtp.is_some());
+        self.at("peer", |check| {
+            check.require(
+                has_smtp,
+                "this peer takes mail, so it needs `smtp` and `from` in casework.yaml",
+            )
+        });
+    }
+
     fn name(&mut self, name: &str) {
         self.require(is_name(name), NAME_RULE);
     }

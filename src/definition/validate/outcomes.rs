@@ -105,6 +105,11 @@ impl Check<'_> {
             );
             check.expressions(data, variables);
         });
+        self.template("tell", &outcome.tell, variables);
+        let tells_text = !matches!(outcome.tell, Some(Template::Object(_) | Template::List(_)));
+        self.at("tell", |check| {
+            check.require(tells_text, "`tell` takes text")
+        });
         self.all_known("undo", "step", &outcome.undo, &case_type.steps);
         self.items("undo", &outcome.undo, |check, name| {
             check.require(
@@ -126,7 +131,7 @@ impl Check<'_> {
             let can_start = case_type.steps.get(name).is_none_or(|step| !step.is_reaction());
             check.require(
                 can_start,
-                "a reaction starts with its state's fact; `start` takes a `request`, `post`, `task` or `case`",
+                "a reaction starts with its state's fact; `start` takes a `request`, `post`, `mail`, `task` or `case`",
             );
         });
         if let Some(to) = outcome.to.as_ref().filter(|to| *to != PREVIOUS) {

@@ -37,6 +37,13 @@ impl Check<'_> {
                 );
             });
         }
+        self.items("reply", &case_type.access.reply, |check, role| {
+            check.known(
+                "role in `own`",
+                role,
+                case_type.access.own.iter().map(|grant| &*grant.role),
+            )
+        });
         for (key, roles) in [
             ("work", &case_type.access.work),
             ("assign", &case_type.access.assign),
@@ -193,8 +200,8 @@ impl Check<'_> {
             .gates
             .get(gate)
             .and_then(|gate| self.config.peers.get_key_value(&gate.peer));
-        if let Some((name, peer)) = peer.filter(|(_, peer)| peer.deadline > budget) {
-            let [deadline, budget] = [peer.deadline, budget].map(Period::Exact);
+        if let Some((name, peer)) = peer.filter(|(_, peer)| peer.deadline() > budget) {
+            let [deadline, budget] = [peer.deadline(), budget].map(Period::Exact);
             let message = format!(
                 "the peer `{name}` may take {deadline}, but this action's budget is {budget}"
             );

@@ -119,10 +119,18 @@ impl Check<'_> {
         match as_peer_step.peer.as_str() {
             // A missing `peer` is among the step's own mistakes.
             "" if !step.mistakes.is_empty() || step.child_type().is_some() => {}
+            peer if matches!(as_peer_step.forward.kind, LegKind::Mail { .. }) => {
+                self.mail_peer(peer)
+            }
             peer if step.legs().any(Leg::is_post) => self.http_peer(peer),
             peer => self.peer(peer),
         }
-        self.template("data", &as_peer_step.data, variables);
+        let is_mail = matches!(as_peer_step.forward.kind, LegKind::Mail { .. });
+        self.template(
+            if is_mail { "mail" } else { "data" },
+            &as_peer_step.data,
+            variables,
+        );
         self.leg(&as_peer_step.forward, step, variables);
         if let Some(undo) = &as_peer_step.undo {
             self.at("undo", |check| {
@@ -138,7 +146,23 @@ impl Check<'_> {
             LegKind::Request(event_type) => {
                 self.at("request", |check| check.event_type(event_type))
             }
-            LegKind::Post { path, status } => {
+            LegKind::Mail { attach } => {
+                let kinds = &self.case_type.documents;
+                self.at("mail", |check| {
+                    check.all_known("attach", "kind of document", attach, kinds)
+                });
+            }
+            LegKind::Post {
+                path,
+                status,
+                attach,
+            } => {
+                if let Some(kind) = attach {
+                    let kinds = self.case_type.documents.keys().map(String::as_str);
+                    self.at("attach", |check| {
+                        check.known("kind of document", kind, kinds)
+                    });
+                }
                 self.url("post", Some(path), variables);
                 self.url("status", status.as_ref(), variables);
             }

@@ -3,6 +3,7 @@
 
 mod over_broker;
 mod over_http;
+mod over_smtp;
 mod reactions;
 mod samples;
 
@@ -14,7 +15,7 @@ use tokio::task::JoinSet;
 
 use crate::broker::Broker;
 use crate::config::{Config, suggestion};
-use crate::console::{PeerBehaviour, PeerBehaviours};
+use crate::console::{CaughtMails, PeerBehaviour, PeerBehaviours};
 use crate::definition::{CaseType, Definition};
 use crate::engine::Engine;
 
@@ -28,6 +29,7 @@ pub struct Simulation {
 struct SimulatedPeers {
     case_types: Vec<Arc<CaseType>>,
     behaviours: PeerBehaviours,
+    mails: CaughtMails,
 }
 
 const SLOWNESS: Duration = Duration::from_secs(5);
@@ -40,7 +42,7 @@ impl SimulatedPeers {
 }
 
 impl Simulation {
-    /// Starts the HTTP side, and points the configuration at it.
+    /// Starts the HTTP and SMTP sides, and points the configuration at them. A webhook gets nothing unless it is real.
     pub async fn stand_in(
         config: &mut Config,
         definitions: &[Definition],
@@ -48,15 +50,24 @@ impl Simulation {
     ) -> anyhow::Result<Self> {
         if let Some(unknown) = real_peers
             .iter()
-            .find(|name| !config.peers.contains_key(*name))
+            .find(|name| !config.peers.contains_key(*name) && !config.webhooks.contains_key(*name))
         {
             anyhow::bail!(
                 "there is no peer named `{unknown}`; {}",
-                suggestion(unknown, config.peers.keys().map(String::as_str))
+                suggestion(
+                    unknown,
+                    config
+                        .peers
+                        .keys()
+                        .chain(config.webhooks.keys())
+                        .map(String::as_str)
+                )
             );
         }
         let listener = TcpListener::bind("127.0.0.1:0").await?;
+        config.webhooks.retain(|name, _| real_peers.contains(name));
         let behaviours = PeerBehaviours::default();
+        let mut mail_servers = Vec::new();
         for (name, peer) in config
             .peers
             .iter_mut()
@@ -64,6 +75,13 @@ impl Simulation {
         {
             if let Some(url) = &mut peer.url {
                 *url = format!("http://{}/{name}", listener.local_addr()?).parse()?;
+            }
+            if let Some(url) = &mut peer.smtp {
+                let server = TcpListener::bind("127.0.0.1:0").await?;
+                *url = format!("smtp://{}", server.local_addr()?)
+                    .try_into()
+                    .map_err(anyhow::Error::msg)?;
+                mail_servers.push((server, name.clone()));
             }
             peer.amqp_user = None;
             peer.oauth2 = None;
@@ -77,8 +95,12 @@ impl Simulation {
                 .map(|each| each.case_type.clone())
                 .collect(),
             behaviours,
+            mails: CaughtMails::default(),
         });
         let mut tasks = JoinSet::new();
+        for (server, name) in mail_servers {
+            tasks.spawn(over_smtp::serve(server, name, peers.clone()));
+        }
         let router = over_http::router(peers.clone());
         tasks.spawn(async move { drop(axum::serve(listener, router).await) });
         Ok(Self { peers, tasks })
@@ -97,6 +119,10 @@ impl Simulation {
 
     pub fn behaviours(&self) -> PeerBehaviours {
         self.peers.behaviours.clone()
+    }
+
+    pub fn mails(&self) -> CaughtMails {
+        self.peers.mails.clone()
     }
 
     /// Starts the broker's side, and returns once it is subscribed.

@@ -3,16 +3,20 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use super::samples::sample;
 use super::{SLOWNESS, SimulatedPeers};
+use crate::case::allows;
 use crate::console::PeerBehaviour;
 use crate::definition::Gate;
 use crate::definition::LegKind;
 use crate::expr::Binding;
+
+const PDF: &str = "application/pdf";
 
 /// Serves each peer below `/NAME`.
 pub fn router(peers: Arc<SimulatedPeers>) -> Router {
@@ -30,7 +34,7 @@ async fn answer(
     State(peers): State<Arc<SimulatedPeers>>,
     uri: Uri,
     headers: HeaderMap,
-) -> (StatusCode, Json<Value>) {
+) -> Response {
     let target = uri
         .path_and_query()
         .map_or("", |target| target.as_str())
@@ -40,7 +44,9 @@ async fn answer(
     match behaviour {
         PeerBehaviour::Slow => tokio::time::sleep(SLOWNESS).await,
         PeerBehaviour::Silent => std::future::pending().await,
-        PeerBehaviour::Failing => return (StatusCode::INTERNAL_SERVER_ERROR, Json(json!({}))),
+        PeerBehaviour::Failing => {
+            return (StatusCode::INTERNAL_SERVER_ERROR, Json(json!({}))).into_response();
+        }
         PeerBehaviour::Well | PeerBehaviour::Refusing => {}
     }
     let request = Request {
@@ -49,14 +55,42 @@ async fn answer(
         path,
         behaviour,
     };
-    if headers.contains_key("idempotency-key") {
-        request.answer_post()
+    if let Some(letter) = request.letter() {
+        letter
+    } else if headers.contains_key("idempotency-key") {
+        request.answer_post().into_response()
     } else {
-        (StatusCode::OK, Json(request.answer_read()))
+        Json(request.answer_read()).into_response()
     }
 }
 
 impl Request<'_> {
+    /// Nothing unless the request is of a step with `attach`, and is to succeed.
+    fn letter(&self) -> Option<Response> {
+        let mut steps = self
+            .peers
+            .case_types
+            .iter()
+            .flat_map(|each| each.steps.values().map(move |step| (each, step)));
+        let kind = steps.find_map(|(case_type, step)| match &step.forward()?.kind {
+            LegKind::Post { path, attach, .. }
+                if step.peer() == Some(self.peer) && path.could_give(self.path) =>
+            {
+                case_type.documents.get(attach.as_ref()?)
+            }
+            _ => None,
+        })?;
+        let (media, bytes) = match kind.media.first() {
+            Some(media) if !allows(kind, PDF) => (
+                media.replace('*', "plain"),
+                "A simulated letter.".as_bytes(),
+            ),
+            _ => (PDF.into(), include_bytes!("letter.pdf").as_slice()),
+        };
+        (self.behaviour != PeerBehaviour::Refusing)
+            .then(|| ([(header::CONTENT_TYPE, media)], bytes).into_response())
+    }
+
     fn answer_post(&self) -> (StatusCode, Json<Value>) {
         let case_types = &self.peers.case_types;
         let mut steps = case_types.iter().flat_map(|each| &each.steps);

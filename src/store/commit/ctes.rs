@@ -29,6 +29,7 @@ pub fn assemble(writes: &[&Write], empty_parts: EmptyParts) -> QueryBuilder<Post
     broadcasts(&mut statement, writes);
     history(&mut statement, writes);
     outbox(&mut statement, writes);
+    webhook_messages(&mut statement, writes);
     counters(&mut statement, &case_rows);
     search_terms(&mut statement, &case_rows);
     documents(&mut statement, &case_rows);
@@ -298,6 +299,21 @@ fn outbox(statement: &mut Statement, writes: &[&Write]) {
         lease: LEASE,
     }) {
         statement.store(include_str!("ctes/insert_outbox.sql"));
+    }
+}
+
+fn webhook_messages(statement: &mut Statement, writes: &[&Write]) {
+    if part!(statement, for_webhooks = numbered(writes, |write| &write.webhook_messages), |(webhook, fact)| {
+        case_id: fact.case.map(|id| id.0),
+        webhook: &**webhook,
+        position: fact.position,
+        id: fact.id.0,
+        tenant: &*fact.tenant,
+        correlation_id: &*fact.correlation_id,
+        type: &*fact.kind,
+        body: &*fact.body,
+    }) {
+        statement.store(include_str!("ctes/insert_webhook_messages.sql"));
     }
 }
 

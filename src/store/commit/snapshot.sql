@@ -25,18 +25,20 @@ entries(n, case_id, sequence, is_note, happened_at, entered, starts_over, entry,
     select unnest($127), unnest($128), unnest($129), unnest($130), unnest($131), unnest($132), unnest($133), unnest($134), unnest($135)),
 outgoing(n, line, position, id, case_id, expires_at, awaited, tenant, unattributed, correlation_id, exchange, queue, type, body, lease) as (
     select unnest($136), unnest($137), unnest($138), unnest($139), unnest($140), unnest($141), unnest($142), unnest($143), unnest($144), unnest($145), unnest($146), unnest($147), unnest($148), unnest($149), unnest($150)),
+for_webhooks(n, case_id, webhook, position, id, tenant, correlation_id, type, body) as (
+    select unnest($151), unnest($152), unnest($153), unnest($154), unnest($155), unnest($156), unnest($157), unnest($158), unnest($159)),
 counts(n, tenant, type, state, closed, needs_attention, change) as (
-    select unnest($151), unnest($152), unnest($153), unnest($154), unnest($155), unnest($156), unnest($157)),
+    select unnest($160), unnest($161), unnest($162), unnest($163), unnest($164), unnest($165), unnest($166)),
 reindexed(n, case_id) as (
-    select unnest($158), unnest($159)),
+    select unnest($167), unnest($168)),
 terms(n, case_id, created_at, tenant, field, key) as (
-    select unnest($160), unnest($161), unnest($162), unnest($163), unnest($164), unnest($165)),
+    select unnest($169), unnest($170), unnest($171), unnest($172), unnest($173), unnest($174)),
 adopted(n, id) as (
-    select unnest($166), unnest($167)),
+    select unnest($175), unnest($176)),
 erased(n, case_id, sequence, tenant, number, reference_key) as (
-    select unnest($168), unnest($169), unnest($170), unnest($171), unnest($172), unnest($173)),
+    select unnest($177), unnest($178), unnest($179), unnest($180), unnest($181), unnest($182)),
 withdrawn(n, case_id, sequence, document, note) as (
-    select unnest($174), unnest($175), unnest($176), unnest($177), unnest($178)),
+    select unnest($183), unnest($184), unnest($185), unnest($186), unnest($187)),
 repeated as (select '{}'::int[]
     || array(select n from keys w where (select true from idempotency_keys where key = w.key))
     || array(select n from messages w where (select true from inbox where identity = w.identity))
@@ -72,6 +74,7 @@ won_case_messages as not materialized (select * from case_messages where n <> al
 won_new_broadcasts as not materialized (select * from new_broadcasts where n <> all((select writes from lost)::int[])),
 won_entries as not materialized (select * from entries where n <> all((select writes from lost)::int[])),
 won_outgoing as not materialized (select * from outgoing where n <> all((select writes from lost)::int[])),
+won_for_webhooks as not materialized (select * from for_webhooks where n <> all((select writes from lost)::int[])),
 won_counts as not materialized (select * from counts where n <> all((select writes from lost)::int[])),
 won_reindexed as not materialized (select * from reindexed where n <> all((select writes from lost)::int[])),
 won_terms as not materialized (select * from terms where n <> all((select writes from lost)::int[])),
@@ -152,6 +155,11 @@ insert_outbox as (
            exchange, queue, type, body, now() + lease
     -- A message that is sent again may still be there from the last time.
     from won_outgoing on conflict do nothing),
+insert_webhook_messages as (
+    insert into webhook_messages (case_id, webhook, position, id, tenant, correlation_id, type, body)
+    select case_id, webhook, position, id, tenant, correlation_id, type, body
+    -- A fact that is replayed may still be there from the first time.
+    from won_for_webhooks on conflict do nothing),
 insert_counts as (
     insert into case_tallies (tenant, type, state, closed, needs_attention, cases)
     select tenant, type, state, closed, needs_attention, sum(change) from won_counts group by 1, 2, 3, 4, 5),

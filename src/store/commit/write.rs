@@ -29,6 +29,8 @@ pub struct Write {
     pub settlements: Vec<Settlement>,
     pub history: Vec<HistoryRow>,
     pub outbox: Vec<Outgoing>,
+    /// Facts, each with the name of a webhook that gets it.
+    pub webhook_messages: Vec<(String, Outgoing)>,
     /// Messages to other cases, each with its data.
     pub case_messages: Vec<(CaseEnvelope, JsonText)>,
     pub broadcast: Option<BroadcastRow>,
@@ -203,7 +205,13 @@ impl Write {
             .iter()
             .map(|row| row.entry.len())
             .sum::<usize>();
-        cost + self.outbox.iter().map(|row| row.body.len()).sum::<usize>()
+        let for_webhooks = self.webhook_messages.iter().map(|(_, fact)| fact);
+        cost + self
+            .outbox
+            .iter()
+            .chain(for_webhooks)
+            .map(|row| row.body.len())
+            .sum::<usize>()
     }
 
     pub fn cost_of_case_messages(&self) -> usize {

@@ -35,6 +35,10 @@ impl ListFilter {
                 .push_bind(keys)
                 .push(") limit 1) is null");
         }
+        if let Some(term) = &self.without {
+            push_has(sql.push(" and "), &TermFilter::AnyOf(vec![term.clone()]));
+            sql.push(" is null");
+        }
         if let Some(ids) = &self.among {
             // `is true` keeps this a filter, as in `push_visibility`.
             sql.push(" and (c.id in (select unnest(")

@@ -37,6 +37,8 @@ pub struct ListFilter {
     /// Only these cases.
     pub among: Option<Vec<CaseId>>,
     pub terms: Vec<TermFilter>,
+    /// Only the cases that lack this term.
+    pub without: Option<SearchTerm>,
     /// The numbers that `q` as a whole may stand for.
     pub numbers: Vec<String>,
     pub closed: Option<bool>,
@@ -145,6 +147,7 @@ impl ListFilter {
             reference,
             among,
             terms,
+            without,
             numbers,
             indexed_as,
             assignee,
@@ -167,6 +170,7 @@ impl ListFilter {
             && reference.is_none()
             && among.is_none()
             && terms.is_empty()
+            && without.is_none()
             && numbers.is_empty()
             && indexed_as.is_empty()
             && assignee.is_none()

@@ -453,7 +453,7 @@ impl<'a> History<'a> {
                 Some(asking(
                     case.attempt(*operation)?,
                     dispatch.id,
-                    matches!(dispatch.route, Route::Post { .. }).then_some(dispatch.tries),
+                    dispatch.route.is_call().then_some(dispatch.tries),
                 ))
             },
         ));

@@ -69,3 +69,10 @@ pub fn assert_committed(path: &str, fresh: &str) {
         path.display()
     );
 }
+
+/// A script of the repository, under the Python that `scripts/test` sets up.
+pub fn python(script: &str) -> tokio::process::Command {
+    let mut command = tokio::process::Command::new(format!("{ROOT}/.tools/python/bin/python"));
+    command.arg(format!("{ROOT}/{script}")).kill_on_drop(true);
+    command
+}

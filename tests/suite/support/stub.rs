@@ -20,6 +20,8 @@ pub enum Reaction {
     With(u16, &'static str, String),
     /// A status, a `Content-Encoding` and a body.
     Encoded(u16, &'static str, Vec<u8>),
+    /// A media type and a body.
+    File(&'static str, Vec<u8>),
     Hang,
     /// Reacts as `answer_key` says for the call's `Idempotency-Key`, once it does.
     ByKey(String),
@@ -175,6 +177,9 @@ async fn answer(
                     .await
                     .unwrap()[&key]
                     .clone()
+            }
+            Reaction::File(media, body) => {
+                return ([("content-type", media)], body).into_response();
             }
             Reaction::Hang => std::future::pending().await,
             Reaction::After(release, then) => {

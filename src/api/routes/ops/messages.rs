@@ -1,4 +1,4 @@
-//! The operator's view of the inbox and the outbox, and their repair.
+//! The operator's view of the inbox, the outbox and the webhooks, and their repair.
 
 use axum::Json;
 use axum::response::Response;
@@ -14,8 +14,8 @@ use crate::api::{Priority, State};
 use crate::case::{MessageStatus, Refusal};
 
 use crate::jobs::{Handling, Repair, Work};
-use crate::queries::{self, InboxQuery, OutboxQuery, Page, WholeMessage};
-use crate::store::{OutboxStatus, StoredMessage, Unsent};
+use crate::queries::{self, InboxQuery, OutboxQuery, Page, WebhookQuery, WholeMessage};
+use crate::store::{DeliveryStatus, OutboxStatus, StoredMessage, Undelivered, Unsent};
 
 /// Search the inbox
 #[utoipa::path(
@@ -65,8 +65,31 @@ pub async fn outbox(
     ))
 }
 
-fn repair<Status: Copy + DeserializeOwned>(body: Value) -> Result<Repair<Status>, Refusal> {
+/// Search the facts that wait for webhooks
+#[utoipa::path(
+    get, path = "/v1/ops/webhooks", tag = "operations",
+    params(MessageSearch, ("webhook" = Option<String>, Query, description = "Only those for this one"), Paged),
+    responses((status = 200, description = "Those of the oldest cases first", body = Page<Undelivered>)),
+)]
+pub async fn undelivered(
+    api: State,
+    MessageOperator(caller): MessageOperator,
+    Query(query): Query<WebhookQuery>,
+) -> Result<Json<Page<Undelivered>>, Problem> {
+    let _admitted = api.admit(&caller, Priority::Bulk).await?;
+    Ok(Json(
+        queries::undelivered(&api.engine, &caller.actor, &query).await?,
+    ))
+}
+
+fn repair<Status: Copy + DeserializeOwned>(
+    body: Value,
+    path: &str,
+) -> Result<Repair<Status>, Refusal> {
     let repair: Repair<Status> = typed(body)?;
+    if repair.webhook.is_some() && !path.starts_with("/v1/ops/webhooks/") {
+        return Err(Refusal::invalid("/webhook", "is for /v1/ops/webhooks"));
+    }
     if !repair.selects_something() {
         return Err(Refusal::invalid(
             "",
@@ -92,7 +115,7 @@ macro_rules! repairs {
             responses((status = "2XX", description = "202 until it has ended", body = JobAnswer)),
         )]
         pub async fn $name(api: State, MessageOperator(caller): MessageOperator, body: Body) -> Result<Response, Problem> {
-            start(&api, &caller, body, |body| Ok(Work::$work(Handling::$handling, repair(body)?))).await
+            start(&api, &caller, body, |body| Ok(Work::$work(Handling::$handling, repair(body, $path)?))).await
         }
     )+};
 }
@@ -106,4 +129,8 @@ repairs! {
     retry_outbox: "/v1/ops/outbox/retry", Outbox(Retry, OutboxStatus);
     /// Discard unsent messages, which leaves subscribers a gap
     discard_outbox: "/v1/ops/outbox/discard", Outbox(Discard, OutboxStatus);
+    /// Send facts to their webhook now
+    retry_webhooks: "/v1/ops/webhooks/retry", Webhooks(Retry, DeliveryStatus);
+    /// Discard facts that wait for a webhook, which leaves its endpoint a gap
+    discard_webhooks: "/v1/ops/webhooks/discard", Webhooks(Discard, DeliveryStatus);
 }

@@ -3,7 +3,8 @@
 with done as (
     delete from withdrawals where case_id = $1 and sequence = $2 returning document, note
 ), blanked as (
-    update history set entry = (entry::jsonb - 'content')::json where case_id = $1 and sequence = (select note from done)
+    update history set entry = (entry::jsonb #- '{content,note}')::json
+    where case_id = $1 and sequence = (select note from done)
 )
 update blobs set expires_at = least(expires_at, now())
 where id = any(array(
