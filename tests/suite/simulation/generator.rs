@@ -27,7 +27,7 @@ pub fn case_type(random: &mut StdRng) -> Value {
         .collect();
     let mut file = json!({
         "type": "generated", "version": 1, "access": {"all": ["officer"]}, "create": {"roles": ["officer"], "to": "s0"},
-        "states": states, "steps": draft.steps, "actions": {}, "events": {},
+        "states": states, "steps": draft.steps, "actions": {}, "events": {}, "documents": {"letter": {}},
     });
     file["states"]["closed"] = json!({"final": true});
     // Each state can be reached and left.
@@ -90,7 +90,9 @@ fn step(name: &str, random: &mut StdRng) -> Value {
 fn single_step(name: &str, random: &mut StdRng) -> Value {
     let replies = |leg: &str| json!({"done": format!("{name}.{leg}done"), "failed": format!("{name}.{leg}failed")});
     let (mut step, mut undo) = (replies(""), replies("undo-"));
-    match random.random_range(0..7) {
+    match random.random_range(0..9) {
+        8 => return json!({"peer": "mail", "mail": {"to": "a@example.org", "subject": "s", "text": "t", "attach": ["letter"]}}),
+        7 => return json!({"peer": "letters", "post": "/letter", "attach": "letter"}),
         6 if random.random_bool(0.8) => {
             return json!({"case": "generated", "undo": {"action": "cancel"}});
         }
@@ -146,7 +148,7 @@ impl Draft<'_> {
     fn outcome_with(&mut self, mut outcome: Value) -> Value {
         outcome["undo"] = json!(self.some_steps(0.3, |step| step["undo"].is_object()));
         let started = self.some_steps(0.1, |step| {
-            step["request"].is_string() || step["post"].is_string() || step["case"].is_string()
+            !is_reaction(step) && step["task"].is_null()
         });
         outcome["start"] = if self.random.random_bool(0.5) {
             json!(started)
@@ -156,6 +158,9 @@ impl Draft<'_> {
                 .map(|step| (step, json!({"with": {"state": "${case.state}"}})))
                 .collect()
         };
+        if self.random.random_bool(0.1) {
+            outcome["tell"] = json!("It is in ${case.state}.");
+        }
         match self.random.random_range(0..10) {
             0 => outcome["emit"] = json!({"generated.stayed": {}}),
             1 => outcome["to"] = json!("previous"),

@@ -362,6 +362,13 @@ impl<'a> History<'a> {
         if asking.call.is_some() {
             let answer = match (self.chance(0.15), succeeded || leg["failed"].is_string()) {
                 (true, _) => again(true),
+                (false, true) if let Some(kind) = step["attach"].as_str() => {
+                    let letter = json!({
+                        "id": uuid::Uuid::new_v4(), "kind": kind, "name": "letter", "media": "application/pdf", "size": 1,
+                        "sha256": "", "uploaded_by": CASEWORK, "uploaded_at": self.world.now,
+                    });
+                    result(CallOutcome::Delivered(serde_json::from_value(letter).unwrap()))
+                }
                 (false, true) => result(CallOutcome::Accepted(self.sample(&asking.step))),
                 (false, false) => result(CallOutcome::Refused {
                     status: 422,

@@ -36,7 +36,7 @@ pub fn lists(list: &Value, name: &str) -> bool {
 
 /// It asks nothing, and so has no effect.
 pub fn is_reaction(step: &Value) -> bool {
-    ["request", "post", "task", "case"]
+    ["request", "post", "mail", "task", "case"]
         .iter()
         .all(|key| step[key].is_null())
 }
@@ -266,7 +266,7 @@ impl<'a> Model<'a> {
     /// Whether the file promises to get over the loss of this message or its answer.
     pub fn outlasts_loss_of(&self, asking: &Asking) -> bool {
         let step = &self.file["steps"][&asking.step];
-        let ends_by_itself = ["resend", "give_up", "post"]
+        let ends_by_itself = ["resend", "give_up", "post", "mail"]
             .iter()
             .any(|key| !step[key].is_null());
         let began = self.began.get(&asking.operation);
