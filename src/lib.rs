@@ -16,6 +16,7 @@
 pub mod api;
 pub mod app;
 pub mod auth;
+pub mod backtest;
 pub mod broker;
 pub mod calendar;
 pub mod case;

@@ -226,5 +226,5 @@ deadlines:
   decision:
     title: Term for the decision
     within: 30 business days
-    runs_in: [assessing, advising, investigating, proposed]
+    runs_in: [assessing, advising, investigating, proposed, paying_invoices]
     warn: 5 business days

@@ -19,7 +19,7 @@ use crate::console::{self, Console, DevMode};
 use crate::definition::Definition;
 use crate::engine::Engine;
 use crate::health::{Health, Part};
-use crate::store::{IfStored, Store, StoreError};
+use crate::store::{Store, StoreError};
 use crate::webhooks::{self, Endpoint};
 use crate::{peers, telemetry, workers};
 use listener::listen;
@@ -122,10 +122,7 @@ impl App {
         check_id_claim(&engine).await?;
         engine.people.look_for_names().await?;
         if settings.overwrites_versions {
-            store
-                .session()
-                .store_case_types(&definitions, IfStored::Replace)
-                .await?;
+            engine.catalog.overwrite(&definitions).await?;
         }
         engine.catalog.install(&definitions).await?;
         engine.expect_search_indexes().await?;

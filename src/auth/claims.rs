@@ -37,6 +37,7 @@ pub fn actor(claims: Value, settings: &Auth) -> Result<Actor, String> {
         roles,
         claims,
         is_operating: false,
+        languages: Vec::new(),
     })
 }
 

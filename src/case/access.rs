@@ -140,6 +140,7 @@ impl Rights {
             roles: roles.into(),
             claims: serde_json::json!({}),
             is_operating: false,
+            languages: Vec::new(),
         };
         let held = (0..roles.len()).map(|index| HeldRole {
             index,

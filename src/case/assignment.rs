@@ -10,9 +10,18 @@ use crate::names::Role;
 const MAX_ID_BYTES: usize = 255;
 
 /// A change of who holds a case. `None` leaves that part as it is, and `Some(None)` clears it.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
 pub struct Assignment {
+    #[serde(
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "crate::definition::even_if_null"
+    )]
     pub assignee: Option<Option<String>>,
+    #[serde(
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "crate::definition::even_if_null"
+    )]
     pub team: Option<Option<Role>>,
 }
 
@@ -183,6 +192,10 @@ impl Draft<'_> {
         let member = roster.iter().find(|member| {
             Some(member.as_str()) != relieved && !self.bars(team, state, member).contains(&true)
         });
+        self.entry
+            .content
+            .picked
+            .push((team.clone(), member.cloned()));
         if member.is_none() {
             self.remark(format!(
                 "no member of `{team}` is known who could take the case, so it waits in their queue"

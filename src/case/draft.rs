@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use crate::calendar::Time;
+use crate::calendar::{Calendar, Time};
 use crate::case::variables::{Extras, scope};
 use crate::case::{
     Attention, Case, CaseMessage, Concern, Content, Disposition, Entry, Event, Fact, Fault, Item,
@@ -71,6 +71,10 @@ impl<'a> Draft<'a> {
             verdicts: Some(verdicts),
             ..self
         }
+    }
+
+    pub fn calendar(&self) -> &'a Calendar {
+        self.case_type.calendar(&self.case.tenant)
     }
 
     pub fn state(&self) -> Option<&'a State> {

@@ -43,7 +43,7 @@ impl Draft<'_> {
             attempt.refusal = None;
         }
         runtime.documents.clear();
-        runtime.last_shared_note = None;
+        runtime.conversation = None;
         runtime.timed_out_since.clear();
         runtime.import_mark = None;
         runtime.attention.clear();

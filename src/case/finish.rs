@@ -12,6 +12,7 @@ impl Draft<'_> {
         self.entry.refused = Some(refusal.to_string());
         self.entry.gates = gates;
         self.entry.content.input = JsonText::NULL;
+        self.entry.content.recorded = None;
         self.end_quiet_entry();
         Decision::Refuse {
             refusal,

@@ -9,10 +9,12 @@ mod commands;
 mod draft;
 mod erasure;
 mod finish;
+mod in_memory;
 mod model;
 mod outcomes;
 mod own_changes;
 mod parking;
+mod recording;
 mod related;
 mod saga;
 mod search_terms;
@@ -32,10 +34,11 @@ pub use commands::documents::{
 pub use commands::gates::{Answer, GateRequest, GateResult, GateVerdict, Verdicts};
 pub use commands::import::{IMPORTED, Imported, PastEntry};
 pub use commands::migration::Migration;
-pub use commands::notes::{MAX_NOTE_CHARACTERS, NewNote, SharedNote, Side};
+pub use commands::notes::{Conversation, MAX_NOTE_CHARACTERS, NewNote, SharedNote, Side};
 pub use commands::tasks::{TaskCommand, TaskName, check_may_complete};
 pub use commands::withdrawal::{Item, Withdrawals};
 pub use commands::work::claimable;
+pub use in_memory::{Applied, InMemoryCase, Stall};
 pub use model::*;
 pub use own_changes::OwnChanges;
 pub use related::children::answer_for_absent_child;
@@ -91,6 +94,7 @@ fn apply_event(mut draft: Draft, event: &Event, retry: Option<&Retry>) -> Decisi
         draft.note_retry(event, retry);
     }
     let received = if let Some(from) = &event.from_case {
+        draft.record_event(event);
         related::receive(&mut draft, event, from)
     } else if draft.case_type.is_reply(&event.kind) {
         saga::replies::apply_reply(&mut draft, event)

@@ -137,7 +137,7 @@ impl<'a> Draft<'a> {
         };
         // After the state's own fact, so that a new case has a state by the time of this one.
         if let Some(text) = &outcome.tell {
-            self.tell_applicant(&self.render(text, extras)?)?;
+            self.tell_applicant(&self.render(text, extras)?, extras.actor)?;
         }
         if !self.case.is_held_like(&assignee, &team) {
             self.announce_assignee()?;
@@ -270,13 +270,14 @@ impl<'a> Draft<'a> {
         };
         let retain = retain_in(state);
         let is_kept_otherwise = self.state().and_then(retain_in) != retain;
+        let calendar = self.calendar();
         let erase_at = &mut self.case.runtime.erase_at;
         // An erasure that is due, and only waits, is not put off by a move to another final state.
         if !state.is_final || (is_kept_otherwise && erase_at.is_some_and(|at| at > self.now)) {
             *erase_at = None;
         }
         if let Some(retain) = retain {
-            erase_at.get_or_insert(self.case_type.calendar.term(self.now, retain).due);
+            erase_at.get_or_insert(calendar.term(self.now, retain).due);
         }
         self.end_withdrawals_by_authors(name);
         self.case.state = CaseState::In(name.into());

@@ -134,13 +134,12 @@ impl Draft<'_> {
 
     /// How long the case was suspended, counted as a term of this unit counts.
     fn pause_since(&self, since: Time, unit: Period) -> Period {
-        self.case_type
-            .calendar
+        self.calendar()
             .remaining(since, DueDate::at(self.now), unit)
     }
 
     fn resume_timers(&mut self, state: &State, suspension: &Suspension) -> Result<(), Fault> {
-        let calendar = &self.case_type.calendar;
+        let calendar = self.calendar();
         self.case.runtime.fired.clone_from(&suspension.fired);
         self.case.runtime.pauses.clone_from(&suspension.pauses);
         for timer in &suspension.timers {
@@ -178,6 +177,7 @@ impl Draft<'_> {
             .last()
             .filter(|_| step.is_some_and(Step::is_reaction));
         let timeout = self.case.timeout_at();
+        let calendar = self.calendar();
         let Some(attempt) = self.case.attempt_mut(operation) else {
             return;
         };
@@ -198,9 +198,7 @@ impl Draft<'_> {
             && !task.was_overdue
         {
             task.pauses.add(pause);
-            let term = task
-                .pauses
-                .term(&self.case_type.calendar, attempt.started_at, period);
+            let term = task.pauses.term(calendar, attempt.started_at, period);
             (task.due, task.is_provisional) = (Some(term.due), term.provisional);
             let step = attempt.step.clone();
             self.arm_overdue(&step);

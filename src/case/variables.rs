@@ -77,7 +77,13 @@ pub fn scope<'a>(
             Value::Null => Binding::Fields(Vec::new()),
             given => given.into(),
         }),
-        CALENDAR => Some(Binding::Calendar(&case_type.calendar)),
+        CALENDAR => Some(Binding::Calendar(case_type.calendar(&case.tenant))),
+        "settings" => Some(Binding::Lazy {
+            names: case_type.settings.keys().map(String::as_str).collect(),
+            field: Box::new(move |name| {
+                case_type.setting(name, &case.tenant, now).map(Binding::of)
+            }),
+        }),
         "now" => Some(Binding::Time(now)),
         "actor" => extras
             .actor
@@ -103,6 +109,7 @@ fn header(case: &Case) -> Binding<'_> {
     Binding::Fields(vec![
         ("id", Binding::of(case.id.to_string())),
         ("number", Binding::of(case.number.clone())),
+        ("tenant", Binding::of(case.tenant.as_str())),
         ("reference", Binding::of(case.reference.clone())),
         ("state", Binding::of(case.state.name().cloned())),
         ("createdBy", Binding::of(case.created_by.clone())),

@@ -30,7 +30,12 @@ pub fn breaking_changes(old: &Definition, new: &Definition) -> Vec<Mistake> {
             "the type has changed, so its version must be above {}",
             old.case_type.version
         );
-        comparison.findings.push(Finding::new(["version"], message));
+        let parts = new.file.parts().collect::<Vec<_>>().join(", ");
+        let note = (!parts.is_empty()).then(|| format!("a version holds its parts too: {parts}"));
+        comparison.findings.push(Finding {
+            note,
+            ..Finding::new(["version"], message)
+        });
     }
     comparison.reads();
     comparison.actions();

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use crate::config::{Finding, Mistake, Severity, suggestion};
-use crate::definition::{CaseType, Definition, Protection, Read, Source, Step};
+use crate::definition::{CaseType, Definition, LegKind, Protection, Read, Source, Step};
 use crate::expr::Template;
 use crate::expr::json::{pointer, pointer_to};
 use crate::names::Role;
@@ -12,6 +12,7 @@ use crate::names::Role;
 pub fn findings(case_type: &CaseType) -> Vec<Finding> {
     let mut findings = published(case_type);
     findings.extend(told(case_type));
+    findings.extend(mails_and_letters(case_type));
     findings.extend(copied_to_wider_fields(case_type));
     findings.extend(restricted_assignees(case_type));
     findings.extend(unsuppliable_inputs(case_type));
@@ -86,6 +87,22 @@ fn told(case_type: &CaseType) -> Vec<Finding> {
             .iter()
             .flat_map(Template::expressions)
             .collect_vec();
+        let reads_state = expressions
+            .iter()
+            .flat_map(|each| each.paths())
+            .any(|path| path.starts_with(&["case", "state"].map(String::from)));
+        let state = placed
+            .outcome
+            .to
+            .as_deref()
+            .or(placed.state)
+            .unwrap_or_default();
+        if reads_state && case_type.shown_state(state) != state {
+            findings.push(Finding::new(
+                placed.place.iter().map(String::as_str).chain(["tell"]),
+                format!("this tells `own` callers of the hidden state `{state}`"),
+            ));
+        }
         let reads = case_type.reads_of(&expressions, Some(&placed));
         if let Some(read) = reads
             .iter()
@@ -99,6 +116,76 @@ fn told(case_type: &CaseType) -> Vec<Finding> {
                 placed.place.iter().map(String::as_str).chain(["tell"]),
                 message,
             ));
+        }
+    }
+    findings
+}
+
+/// A mail can go to anyone, and a letter is read by the readers of its kind.
+fn mails_and_letters(case_type: &CaseType) -> Vec<Finding> {
+    let is_own = |role: &Role| case_type.access.own.iter().any(|grant| grant.role == *role);
+    let readers_of = |kind: &str| match case_type
+        .documents
+        .get(kind)
+        .and_then(|kind| kind.read.as_ref())
+    {
+        Some(readers) => readers.iter().collect_vec(),
+        None => case_type
+            .access
+            .all
+            .iter()
+            .map(|grant| &grant.role)
+            .collect(),
+    };
+    let mut findings = Vec::new();
+    for (name, step) in &case_type.steps {
+        let values = step
+            .as_peer_step()
+            .into_iter()
+            .flat_map(|step| &step.data)
+            .flat_map(Template::leaves);
+        for (field, value) in values {
+            let protections = protections_in_step(case_type, step, value);
+            let place =
+                |key: &str| [&["steps".into(), name.clone(), key.into()], &field[..]].concat();
+            let keeps_from = |role: &&Role| {
+                protections
+                    .iter()
+                    .any(|each| !each.admits(role) || (each.is_internal && is_own(role)))
+            };
+            if step.is_mail() && field != ["to"] && !protections.is_empty() {
+                findings.push(Finding::new(
+                    place("mail"),
+                    "this holds hidden data, and the mail's recipient would read it",
+                ));
+            } else if let Some(role) = step
+                .letter_kind()
+                .and_then(|kind| readers_of(kind).into_iter().find(keeps_from))
+            {
+                findings.push(Finding::new(
+                    place("data"),
+                    format!(
+                        "this holds data that is hidden from `{role}`, who can read the letter"
+                    ),
+                ));
+            }
+        }
+        if let Some(LegKind::Mail { attach }) = step.forward().map(|leg| &leg.kind) {
+            let is_restricted = |kind: &&String| {
+                case_type.documents.get(*kind).is_some_and(|kind| {
+                    kind.read
+                        .as_ref()
+                        .is_some_and(|readers| !readers.iter().any(is_own))
+                })
+            };
+            for kind in attach.iter().filter(is_restricted) {
+                findings.push(Finding::new(
+                    ["steps", name, "mail", "attach"],
+                    format!(
+                        "only some of the staff may read `{kind}`, and the mail's recipient would"
+                    ),
+                ));
+            }
         }
     }
     findings

@@ -4,11 +4,16 @@ mod breaking_changes;
 mod calendars;
 mod cycles;
 mod failure_table;
-mod in_memory_case;
+
 mod leaks;
 mod reachability;
 mod scenario;
 mod schema_changes;
+mod schemas;
+mod settings;
+mod terms;
+mod translations;
+mod types;
 mod warnings;
 mod webhooks;
 
@@ -16,8 +21,10 @@ pub use breaking_changes::breaking_changes;
 pub use calendars::calendar_warnings;
 pub use cycles::cycle_warnings;
 pub use failure_table::failure_table;
-pub use in_memory_case::{Applied, InMemoryCase, Stall};
+
 pub use leaks::child_warnings;
 pub use scenario::{Coverage, Scenarios, Verdict};
+pub use settings::setting_warnings;
+pub use types::child_data_warnings;
 pub use warnings::warnings;
 pub use webhooks::webhook_warnings;

@@ -134,7 +134,8 @@ impl<'a> StateGraph<'a> {
             }
         });
         let is_watched = |step: &String| watched == Some(step);
-        let stood = !outcome.undo.iter().any(is_watched) && self.has_effect(from, trigger, watched);
+        let stood = !outcome.undo.iter().chain(&outcome.keep).any(is_watched)
+            && self.has_effect(from, trigger, watched);
         let is_left_standing = stood
             && match trigger {
                 Trigger::Exit("next") => from.is_some_and(|from| from.is_left_standing),

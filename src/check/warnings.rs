@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::leaks;
 use super::reachability::{Reachable, StateGraph};
+use super::{leaks, schemas, terms, translations, types};
 use crate::config::{Finding, Mistake, Severity};
 use crate::definition::{CaseType, Definition, FromStates, State};
 use crate::expr::Template;
@@ -25,6 +25,11 @@ pub fn warnings(definition: &Definition) -> Vec<Mistake> {
     }
     findings.extend(leaks::findings(case_type));
     findings.extend(roles_as_assignees(case_type));
+    findings.extend(translations::findings(case_type));
+    findings.extend(types::findings(case_type));
+    findings.extend(schemas::findings(case_type));
+    findings.extend(terms::findings(case_type));
+    findings.extend(unused_sections(case_type));
     definition.file.place(findings, Severity::Warning)
 }
 
@@ -152,7 +157,7 @@ fn closings_without_undo(case_type: &CaseType, graph: &StateGraph, step: &str) -
             findings.push(
                 Finding::new(path, message)
                     .note(reachable.describe_route(edge))
-                    .help(format!("add `undo: [{step}]`, here or on the way")),
+                    .help(format!("if it is meant to stand, add `keep: [{step}]`; to take it back, add `undo: [{step}]`. Either can be here or on the way")),
             );
         }
     }
@@ -175,6 +180,32 @@ fn roles_as_assignees(case_type: &CaseType) -> Vec<Finding> {
             findings.push(
                 Finding::new(place, message).help(format!("write `assign: {{team: {name}}}`")),
             );
+        }
+    }
+    findings
+}
+
+fn unused_sections(case_type: &CaseType) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for name in case_type.steps.keys() {
+        if !case_type
+            .states
+            .keys()
+            .any(|state| case_type.may_run_in(name, state))
+        {
+            findings.push(Finding::new(
+                ["steps", name],
+                format!("no state awaits the step `{name}`, and no outcome starts it"),
+            ));
+        }
+    }
+    for name in case_type.gates.keys() {
+        let mut actions = case_type.actions.values().chain(&case_type.create);
+        if !actions.any(|action| action.gates.contains(name)) {
+            findings.push(Finding::new(
+                ["gates", name],
+                format!("no action has the gate `{name}`"),
+            ));
         }
     }
     findings

@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::Project;
 use crate::check::breaking_changes;
-use crate::config::{Config, Mistake, Mistakes, Severity, YamlFile, yaml_files};
-use crate::definition::{Definition, load_each};
+use crate::config::{Config, Mistake, Mistakes, Severity, yaml_files};
+use crate::definition::{Definition, load_each, read_case_type};
 use crate::terminal::{errln, outln};
 
 /// Find the mistakes in the configuration and the case types, without any server
@@ -48,6 +48,11 @@ impl Check {
             }
             Format::Json => outln!("{:#}", json!({"findings": found})),
         }
+        if found.len() > errors && matches!(self.format, Format::Text) {
+            errln!(
+                "To accept a warning, write `# accept: REASON` on its line, or on a line of its own above that."
+            );
+        }
         anyhow::ensure!(errors == 0 && (found.is_empty() || !self.strict), summary);
         errln!("{summary}");
         Ok(())
@@ -57,7 +62,14 @@ impl Check {
         let config = Config::load(&self.project.config)?;
         let (definitions, mut found) = load_each(&config)?;
         let all_load = found.is_empty();
+        print_users_of_parts(&definitions);
         found.extend(self.project.warnings(&config, &definitions)?);
+        // What the configuration says about a type that does not load would seem to be about nothing.
+        found.retain(|each| {
+            all_load
+                || each.severity == Severity::Error
+                || Path::new(&each.file) != self.project.config
+        });
         // A type that does not load would be reported as gone.
         if all_load && let Some(old) = &self.against {
             found.extend(changes_since(old, &config, &definitions)?);
@@ -79,7 +91,7 @@ fn changes_since(
     };
     let earlier: Vec<Definition> = paths
         .iter()
-        .map(|path| Definition::unchecked(YamlFile::read(path)?, config))
+        .map(|path| Ok::<_, Mistakes>(Definition::unchecked(read_case_type(path)?, config)?))
         .try_collect()?;
     for old in earlier {
         match definitions
@@ -94,4 +106,18 @@ fn changes_since(
         }
     }
     Ok(found)
+}
+
+fn print_users_of_parts(definitions: &[Definition]) {
+    let uses = definitions.iter().flat_map(|each| {
+        each.file
+            .parts()
+            .map(|part| (part, each.case_type.name.as_str()))
+    });
+    for (part, types) in uses.into_group_map().into_iter().sorted() {
+        errln!(
+            "A change to {part} needs a new version of: {}.",
+            types.join(", ")
+        );
+    }
 }

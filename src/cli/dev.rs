@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Addresses, Project, print_error};
 use crate::app::stop_signal;
 use crate::config::{Config, yaml_files};
-use crate::definition::Definition;
+use crate::definition::{Definition, files_of_case_type};
 use crate::dev::{self, DevSettings, Workshop};
 use crate::telemetry;
 use crate::terminal::{errln, outln};
@@ -83,8 +83,10 @@ impl Dev {
     fn files(&self) -> Vec<(Option<Vec<u8>>, PathBuf)> {
         let mut paths = vec![self.project.config.clone()];
         if let Ok(config) = Config::load(&self.project.config) {
-            paths.extend(yaml_files(&config.case_types).unwrap_or_default());
-            for calendar in config.calendars.values() {
+            for path in yaml_files(&config.case_types).unwrap_or_default() {
+                paths.extend(files_of_case_type(&path));
+            }
+            for (.., calendar) in config.every_calendar() {
                 paths.extend_from_slice(calendar.files());
             }
         }

@@ -1,5 +1,6 @@
 //! The command line: a file for each command.
 
+mod backtest;
 mod check;
 mod demo;
 mod dev;
@@ -9,6 +10,7 @@ mod import;
 mod init;
 mod schema;
 mod serve;
+mod service;
 mod test;
 mod token;
 mod verify;
@@ -19,7 +21,10 @@ use std::process::ExitCode;
 use clap::{Args, Parser};
 
 use crate::auth::Secret;
-use crate::check::{calendar_warnings, child_warnings, cycle_warnings, warnings, webhook_warnings};
+use crate::check::{
+    calendar_warnings, child_data_warnings, child_warnings, cycle_warnings, setting_warnings,
+    warnings, webhook_warnings,
+};
 use crate::config::{Config, Mistake, Mistakes, YamlFile};
 use crate::definition::{Definition, load_folder};
 use crate::dev::{Folder, data_folder};
@@ -37,6 +42,7 @@ enum Command {
     Init(init::Init),
     Check(check::Check),
     Test(test::Test),
+    Backtest(backtest::Backtest),
     Graph(graph::Graph),
     Failures(failures::Failures),
     Schema(schema::Schema),
@@ -89,6 +95,8 @@ impl Project {
         let mut found = calendar_warnings(&file, config, chrono::Utc::now());
         found.extend(definitions.iter().flat_map(warnings));
         found.extend(webhook_warnings(&file, config, definitions));
+        found.extend(setting_warnings(&file, config, definitions));
+        found.extend(child_data_warnings(definitions));
         found.extend(cycle_warnings(definitions));
         found.extend(child_warnings(definitions));
         Ok(found)
@@ -110,6 +118,7 @@ pub fn run() -> ExitCode {
         Command::Init(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Test(command) => command.run(),
+        Command::Backtest(command) => block_on(command.run()),
         Command::Graph(command) => command.run(),
         Command::Failures(command) => command.run(),
         Command::Schema(command) => command.run(),

@@ -6,10 +6,13 @@ mod console;
 mod limits;
 mod mistake;
 mod peer;
+mod plain_words;
 mod setting;
+mod tenants;
 mod validate;
 mod webhook;
 mod yaml;
+mod yaml_outline;
 
 use std::path::{Path, PathBuf};
 
@@ -24,9 +27,11 @@ pub use console::Console;
 pub use limits::{Limits, RateLimit, WrittenSize};
 pub use mistake::{Finding, Mistake, Mistakes, Severity, suggestion};
 pub use peer::{Breaker, OAuth2, Peer};
+pub use plain_words::in_plain_words;
 pub use setting::Setting;
+pub use tenants::{Override, TenantSettings};
 pub use webhook::{Webhook, fits_pattern};
-pub use yaml::{YamlFile, entries_or_default, yaml_files};
+pub use yaml::{Source, YamlFile, entries_or_default, yaml_files};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -39,6 +44,9 @@ pub struct Config {
     #[serde(deserialize_with = "entries_or_default")]
     #[schemars(with = "Option<IndexMap<String, Option<Calendar>>>")]
     pub calendars: IndexMap<String, Calendar>,
+    /// Each takes the place of the setting of that name, in every case type that declares it.
+    pub settings: IndexMap<String, Override>,
+    pub tenants: IndexMap<String, TenantSettings>,
     pub subscriptions: Vec<Subscription>,
     pub webhooks: IndexMap<String, Webhook>,
     pub broker: Broker,
@@ -61,6 +69,8 @@ impl Default for Config {
             case_types: "case-types".into(),
             peers: IndexMap::new(),
             calendars: IndexMap::new(),
+            settings: IndexMap::new(),
+            tenants: IndexMap::new(),
             subscriptions: Vec::new(),
             webhooks: IndexMap::new(),
             broker: Broker::default(),
@@ -102,8 +112,40 @@ impl Config {
                 findings.push(Finding::new(["calendars", name, "holidays"], cause));
             }
         }
+        for (tenant, own) in &mut config.tenants {
+            for (name, calendar) in &mut own.calendars {
+                let path = ["tenants", tenant, "calendars", name];
+                findings.extend(Finding::unless_known(
+                    &path,
+                    "calendar",
+                    name,
+                    config.calendars.keys().map(String::as_str),
+                ));
+                if let Err(cause) = calendar.read_files(&folder) {
+                    findings.push(Finding::new(["holidays"], cause).below(path));
+                }
+            }
+        }
         file.report(findings)?;
         Ok(config)
+    }
+
+    /// The installation's calendars and the tenants' own, each with its name and its place in the file.
+    pub fn every_calendar(&self) -> impl Iterator<Item = (&str, Vec<&str>, &Calendar)> {
+        let shared = self
+            .calendars
+            .iter()
+            .map(|(name, calendar)| (name.as_str(), vec!["calendars", name], calendar));
+        let own = self.tenants.iter().flat_map(|(tenant, own)| {
+            own.calendars.iter().map(move |(name, calendar)| {
+                (
+                    name.as_str(),
+                    vec!["tenants", tenant, "calendars", name],
+                    calendar,
+                )
+            })
+        });
+        shared.chain(own)
     }
 }
 

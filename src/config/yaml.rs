@@ -1,18 +1,31 @@
 //! Reads YAML into types, and finds the line that a mistake is on.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
-use serde::de::{self, Deserialize, DeserializeOwned, Deserializer};
+use itertools::Itertools;
+use serde::de::{Deserialize, DeserializeOwned, Deserializer};
 use serde_saphyr::{Error, Location, MessageFormatter, Spanned, UserMessageFormatter};
 
+use super::in_plain_words;
 use super::mistake::{Finding, Mistake, Mistakes, Place, Severity, suggestion};
+use super::yaml_outline::{Node, locate, path_at};
 use crate::expr::numbers;
+
+/// A comment that accepts the warnings on its line, or on the next one if it stands alone. A reason must follow.
+const ACCEPT: &str = "# accept:";
 
 pub struct YamlFile {
     pub name: String,
     pub text: String,
+    /// For a text that is put together from several files: those files, in which its mistakes are shown.
+    sources: Vec<Source>,
+}
+
+pub struct Source {
+    pub file: YamlFile,
+    /// The path at which the whole has this file's content.
+    pub at: Vec<String>,
 }
 
 impl YamlFile {
@@ -20,7 +33,26 @@ impl YamlFile {
         Self {
             name: name.into(),
             text: text.trim_start_matches('\u{feff}').into(),
+            sources: Vec::new(),
         }
+    }
+
+    pub fn put_together(name: String, content: &serde_json::Value, sources: Vec<Source>) -> Self {
+        // With each key on a line of its own, a line tells a path.
+        Self {
+            name,
+            text: format!("{content:#}\n"),
+            sources,
+        }
+    }
+
+    /// The names of the files that it is put together from, beside its own.
+    pub fn parts(&self) -> impl Iterator<Item = &str> {
+        self.sources
+            .iter()
+            .map(|source| source.file.name.as_str())
+            .filter(|name| *name != self.name)
+            .unique()
     }
 
     pub fn read(path: &Path) -> Result<Self, Mistake> {
@@ -33,8 +65,26 @@ impl YamlFile {
         let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
         serde_saphyr::from_str_with_options(&self.text, options).map_err(|error| {
             let (message, help) = explain(error.original_error());
-            self.mistake(error.location(), message, help)
+            let mistake = self.mistake(error.location(), message, help);
+            self.in_its_source(mistake)
         })
+    }
+
+    fn in_its_source(&self, mistake: Mistake) -> Mistake {
+        if self.sources.is_empty() {
+            return mistake;
+        }
+        let whole = Self::new("", &self.text).parse().ok();
+        let path = whole
+            .zip(mistake.place.as_ref())
+            .map(|(whole, place)| path_at(&whole, place.line as u64));
+        let finding = Finding {
+            help: mistake.help.clone(),
+            ..Finding::new(path.unwrap_or_default(), &mistake.message)
+        };
+        self.place(vec![finding], Severity::Error)
+            .pop()
+            .unwrap_or(mistake)
     }
 
     /// Refuses the numbers that `parse` would round.
@@ -78,23 +128,69 @@ impl YamlFile {
         }
     }
 
-    /// Gives each finding its line, and sorts them by it.
+    /// Gives each finding its file and line, and sorts them by those. It leaves out the warnings that are accepted.
     pub fn place(&self, findings: Vec<Finding>, severity: Severity) -> Vec<Mistake> {
         if findings.is_empty() {
             return Vec::new();
         }
-        let root: Option<Spanned<Node>> = self.parse().ok();
+        let mut files: Vec<(&Self, &[String])> = self
+            .sources
+            .iter()
+            .map(|source| (&source.file, source.at.as_slice()))
+            .collect();
+        if files.is_empty() {
+            files.push((self, &[]));
+        }
+        let outlines: Vec<Option<Spanned<Node>>> =
+            files.iter().map(|(file, _)| file.parse().ok()).collect();
         let mut mistakes = Vec::new();
         for finding in findings {
-            let location = root.as_ref().map(|root| locate(root, &finding.path));
-            mistakes.push(Mistake {
-                severity,
-                note: finding.note,
-                ..self.mistake(location, finding.message, finding.help)
-            });
+            let candidates = files
+                .iter()
+                .zip(&outlines)
+                .filter_map(|((file, at), outline)| {
+                    let (location, depth) =
+                        locate(outline.as_ref()?, finding.path.strip_prefix(*at)?);
+                    Some((at.len() + depth, *file, Some(location)))
+                });
+            // Of files that have as much of the path, the first counts.
+            let (_, file, location) = candidates
+                .rev()
+                .max_by_key(|(depth, ..)| *depth)
+                .unwrap_or((0, self, None));
+            if severity == Severity::Error
+                || !location.is_some_and(|location| file.accepts(location.line() as usize))
+            {
+                mistakes.push(Mistake {
+                    severity,
+                    note: finding.note,
+                    ..file.mistake(location, finding.message, finding.help)
+                });
+            }
         }
-        mistakes.sort_by_key(|mistake| mistake.place.as_ref().map(|place| place.line));
+        mistakes.sort_by_key(|mistake| {
+            (
+                mistake.file.clone(),
+                mistake.place.as_ref().map(|place| place.line),
+            )
+        });
         mistakes
+    }
+
+    fn accepts(&self, line: usize) -> bool {
+        let line_at = |number: usize| {
+            number
+                .checked_sub(1)
+                .and_then(|index| self.text.lines().nth(index))
+                .unwrap_or_default()
+        };
+        let beside = line_at(line).split_once(ACCEPT).map(|(_, reason)| reason);
+        let above = line_at(line.saturating_sub(1))
+            .trim_start()
+            .strip_prefix(ACCEPT);
+        beside
+            .or(above)
+            .is_some_and(|reason| !reason.trim().is_empty())
     }
 
     fn mistake(
@@ -196,98 +292,13 @@ fn explain(error: &Error) -> (String, Option<String>) {
             "expected a list here".into(),
             Some("write it as `[a, b]`".into()),
         ),
+        Error::InvalidScalar { ty, .. } => (
+            in_plain_words(&format!("expected {ty}")),
+            Some("write a number without quotes".into()),
+        ),
         _ => (
-            UserMessageFormatter.format_message(error).into_owned(),
+            in_plain_words(&UserMessageFormatter.format_message(error)),
             None,
         ),
-    }
-}
-
-/// The deepest node on the path that exists. A list index is skipped where the author wrote one item and no list.
-fn locate(root: &Spanned<Node>, path: &[String]) -> Location {
-    let (mut node, mut location) = (root, root.referenced);
-    for step in path {
-        match &node.value {
-            Node::List(items) => {
-                if let Some(item) = step.parse().ok().and_then(|index: usize| items.get(index)) {
-                    node = item;
-                    location = item.referenced;
-                }
-            }
-            Node::Map(entries) => {
-                if let Some((key, value)) = entries.iter().find(|(key, _)| key.value == *step) {
-                    node = value;
-                    // A list or a map may start on a later line, so its key is marked.
-                    location = match value.value {
-                        Node::Scalar | Node::Double => value.referenced,
-                        _ => key.referenced,
-                    };
-                }
-            }
-            Node::Scalar | Node::Double => {}
-        }
-    }
-    location
-}
-
-/// The outline of a YAML document, read only for its locations.
-enum Node {
-    Scalar,
-    /// A number that is no 64-bit integer, and so may be rounded.
-    Double,
-    List(Vec<Spanned<Node>>),
-    Map(Vec<(Spanned<String>, Spanned<Node>)>),
-}
-
-impl<'de> Deserialize<'de> for Node {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Node::Scalar)
-    }
-}
-
-macro_rules! scalars {
-    ($($visit:ident($($type:ty)?)),*) => {
-        $(fn $visit<E: de::Error>(self $(, _: $type)?) -> Result<Node, E> { Ok(Node::Scalar) })*
-    };
-}
-
-impl<'de> de::Visitor<'de> for Node {
-    type Value = Node;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("YAML")
-    }
-
-    scalars!(
-        visit_unit(),
-        visit_none(),
-        visit_bool(bool),
-        visit_i64(i64),
-        visit_u64(u64),
-        visit_str(&str)
-    );
-
-    fn visit_f64<E: de::Error>(self, _: f64) -> Result<Node, E> {
-        Ok(Node::Double)
-    }
-
-    fn visit_i128<E: de::Error>(self, _: i128) -> Result<Node, E> {
-        Ok(Node::Double)
-    }
-
-    fn visit_u128<E: de::Error>(self, _: u128) -> Result<Node, E> {
-        Ok(Node::Double)
-    }
-
-    fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose())
-            .collect::<Result<_, _>>()
-            .map(Node::List)
-    }
-
-    fn visit_map<A: de::MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| entries.next_entry().transpose())
-            .collect::<Result<_, _>>()
-            .map(Node::Map)
     }
 }

@@ -55,6 +55,9 @@ impl Session {
             .method(method)
             .uri(url)
             .header(header::AUTHORIZATION, format!("Bearer {}", self.token));
+        if let Some(languages) = &self.languages {
+            request = request.header(header::ACCEPT_LANGUAGE, languages);
+        }
         for (name, value) in headers {
             request = request.header(*name, *value);
         }

@@ -20,6 +20,8 @@ pub struct Session {
     pub console: Arc<Console>,
     pub actor: Arc<Actor>,
     pub(super) token: String,
+    /// The browser's `Accept-Language`, for the API.
+    pub(super) languages: Option<axum::http::HeaderValue>,
     pub(super) parsed_answers: Mutex<ParsedAnswers>,
 }
 
@@ -43,6 +45,10 @@ impl FromRequestParts<Arc<Console>> for Session {
                 parsed_answers: Mutex::new(console.api.no_parsed_answers(&actor)),
                 actor,
                 token: access_token,
+                languages: parts
+                    .headers
+                    .get(axum::http::header::ACCEPT_LANGUAGE)
+                    .cloned(),
             }),
             Err(AuthError::Invalid(_)) => Err(not_signed_in(parts)),
             Err(error @ AuthError::KeysUnavailable(_)) => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{CaseType, validate};
+use super::{CaseType, read_case_type, validate};
 use crate::config::{Config, Mistake, Mistakes, YamlFile, yaml_files};
 
 /// A case type with the file that it came from.
@@ -63,7 +63,7 @@ pub fn load_each(config: &Config) -> Result<(Vec<Definition>, Vec<Mistake>), Mis
     let files = yaml_files(&config.case_types)?;
     let read = files
         .iter()
-        .map(|path| Definition::read(YamlFile::read(path)?, config))
+        .map(|path| Definition::read(read_case_type(path)?, config))
         .collect_vec();
     let types = read
         .iter()

@@ -1,28 +1,35 @@
 //! Case types: what one file says, checked against the configuration.
 
 mod access;
+mod bundle;
 mod data_schema;
+mod expressions;
 mod facts;
 mod flows;
 mod graph;
+mod languages;
 mod load;
 mod outcome;
 mod protected_fields;
 mod protection;
+mod recording;
 mod relations;
 mod restricted_inputs;
 mod schema;
 mod schema_annotations;
+mod schema_files;
 mod schema_redaction;
 mod schema_refs;
 mod sections;
+mod settings;
+mod shape;
 mod starts;
 mod step;
 mod step_syntax;
 mod validate;
 mod versions;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -30,22 +37,26 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use access::{Access, Audit, Grant};
+pub use bundle::{files_of_case_type, read_case_type};
 pub use data_schema::DataSchema;
 pub use facts::OwnFact;
 pub use flows::{Read, Source};
 pub use graph::{Trigger, Way};
+pub use languages::{Text, preferred_languages};
 pub use load::{Definition, load_each, load_folder};
 pub use outcome::{LEAST_BUSY, LIMITED_TEAM, Outcome, OutcomeId, Outcomes, PREVIOUS, even_if_null};
 pub use protected_fields::ProtectedFields;
 pub use protection::{Protection, Reader};
+pub use recording::{Paths, Recording};
 pub use relations::{LinkRule, PARENT, Relation};
 pub use restricted_inputs::RestrictedInputs;
 pub use schema::{FieldError, InputSchema, Schema};
-pub use schema_refs::rewritten;
+pub use schema_refs::{rewritten, subschemas_of};
 pub use sections::*;
+pub use shape::{Choices, Field, Record, Shape};
 pub use step::{
-    DEFAULT_RESENDS, Direction, Each, FIRST_DEFAULT_RESEND, Failures, Leg, LegKind, PeerStep,
-    Reply, Step, StepKind, Task,
+    DEFAULT_RESENDS, Direction, Each, FIRST_DEFAULT_RESEND, Failures, Leg, LegKind, NO_ADDRESS,
+    PeerStep, Reply, Step, StepKind, Task, mail_address,
 };
 pub use versions::{SearchIndex, reconcile_versions};
 
@@ -63,8 +74,26 @@ pub struct CaseType {
     #[serde(rename = "type")]
     pub name: String,
     pub version: i32,
-    pub title: Option<String>,
+    /// Files whose states, actions, steps and fields are this type's too, relative to this one.
+    #[serde(default)]
+    include: Vec<String>,
+    pub title: Option<Text>,
+    /// The language of its texts that name none. English by default.
+    #[serde(rename = "language")]
+    own_language: Option<String>,
+    /// All that some text has, its own first.
+    #[serde(skip)]
+    languages: Vec<String>,
     prefix: Option<String>,
+    /// Values that expressions read as `settings.NAME`, and that casework.yaml can override.
+    #[serde(default)]
+    pub settings: IndexMap<String, serde_json::Value>,
+    #[serde(skip)]
+    for_all: settings::Local,
+    #[serde(skip)]
+    by_tenant: BTreeMap<String, settings::Local>,
+    #[serde(skip)]
+    pub recording: Recording,
     #[serde(default)]
     pub data: DataSchema,
     pub publish: Option<Template>,
@@ -85,7 +114,7 @@ pub struct CaseType {
     #[serde(rename = "calendar")]
     calendar_name: Option<String>,
     #[serde(skip)]
-    pub calendar: Calendar,
+    shared_calendar: Calendar,
     #[serde(default)]
     pub deadlines: IndexMap<String, Deadline>,
     #[serde(default)]
@@ -116,12 +145,9 @@ impl CaseType {
     /// version never passes through again, so that it keeps loading however strict that becomes.
     pub fn read(file: &YamlFile, config: &Config) -> Result<Self, Mistake> {
         let mut case_type: Self = file.parse()?;
-        case_type.calendar = case_type
-            .calendar_name
-            .as_ref()
-            .and_then(|name| config.calendars.get(name))
-            .cloned()
-            .unwrap_or_default();
+        case_type.localize(config);
+        case_type.languages = case_type.find_languages();
+        case_type.recording = Recording::of(&case_type);
         for step in case_type.steps.values_mut() {
             if let StepKind::Peer(step) = &mut step.kind
                 && let Some(peer) = config.peers.get(&step.peer)

@@ -33,6 +33,8 @@ pub struct Outcome {
     /// The text of a note that `own` callers see.
     pub tell: Option<Template>,
     pub undo: Vec<String>,
+    /// Steps whose effect is meant to stand. It changes nothing but what `check` warns of.
+    pub keep: Vec<String>,
     pub start: Starts,
     pub to: Option<String>,
 }
@@ -56,11 +58,12 @@ impl Outcome {
     pub fn is_empty(&self) -> bool {
         self.templates().next().is_none()
             && self.undo.is_empty()
+            && self.keep.is_empty()
             && self.start.0.is_empty()
             && self.to.is_none()
     }
 
-    fn templates(&self) -> impl Iterator<Item = &Template> {
+    pub fn templates(&self) -> impl Iterator<Item = &Template> {
         self.set
             .iter()
             .chain(&self.assign)
@@ -156,14 +159,16 @@ macro_rules! section_with_outcome {
                 #[serde(default)]
                 undo: Vec<String>,
                 #[serde(default)]
+                keep: Vec<String>,
+                #[serde(default)]
                 start: super::starts::Starts,
                 to: Option<String>,
             }
 
             impl<'de> Deserialize<'de> for $name {
                 fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                    let Written { $($field,)* then, set, assign, extend, emit, tell, undo, start, to } = Written::deserialize(deserializer)?;
-                    let beside = Outcome { condition: None, set, assign, extend, emit, tell, undo, start, to };
+                    let Written { $($field,)* then, set, assign, extend, emit, tell, undo, keep, start, to } = Written::deserialize(deserializer)?;
+                    let beside = Outcome { condition: None, set, assign, extend, emit, tell, undo, keep, start, to };
                     if then.is_some() && !beside.is_empty() {
                         return Err(serde::de::Error::custom("with `then`, every key of an outcome belongs in its list"));
                     }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::CaseType;
+use super::{CaseType, Text};
 use crate::names::Role;
 
 /// The name under which a child case has the link to its parent.
@@ -13,7 +13,7 @@ pub const PARENT: &str = "parent";
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LinkRule {
-    pub title: Option<String>,
+    pub title: Option<Text>,
     /// The type of the cases that it leads to.
     #[serde(rename = "type")]
     pub type_name: String,

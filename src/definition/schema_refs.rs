@@ -95,6 +95,22 @@ pub fn resolve_against_root(mut root: Value) -> Value {
     root
 }
 
+/// Each subschema, outermost first, with the keys that lead to it.
+pub fn subschemas_of(root: &Value) -> Vec<(Vec<String>, &Value)> {
+    let mut places = Vec::new();
+    if let Ok(base) = Url::parse(BASE) {
+        list_subschemas(root, String::new(), &base, &mut places);
+    }
+    let with_keys = |(place, _): &(String, Url)| {
+        let keys = jsonptr::Pointer::parse(place)
+            .ok()?
+            .tokens()
+            .map(|token| token.decoded().into_owned());
+        Some((keys.collect(), root.pointer(place)?))
+    };
+    places.iter().filter_map(with_keys).collect()
+}
+
 /// Lists the JSON Pointer of each subschema, outermost first, with the URL that its `$ref` is relative to.
 fn list_subschemas(schema: &Value, place: String, base: &Url, found: &mut Vec<(String, Url)>) {
     if let Some(list) = schema.as_array() {
@@ -116,7 +132,10 @@ fn list_subschemas(schema: &Value, place: String, base: &Url, found: &mut Vec<(S
             for (name, named) in nested.as_object().into_iter().flatten() {
                 list_subschemas(named, pointer(&place, name), base, found);
             }
-        } else if !DATA_KEYWORDS.contains(&keyword.as_str()) {
+        } else if !DATA_KEYWORDS.contains(&keyword.as_str())
+            && !keyword.starts_with("x-")
+            && keyword != "dependentRequired"
+        {
             list_subschemas(nested, place, base, found);
         }
     }

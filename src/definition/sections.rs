@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::outcome::section_with_outcome;
-use super::{InputSchema, Outcome, Outcomes, Schema};
+use super::{InputSchema, Outcome, Outcomes, Schema, Text};
 use crate::calendar::{Exact, Period};
 use crate::expr::{Expression, Template, UrlTemplate};
 use crate::names::{Role, StateName};
@@ -17,7 +17,7 @@ pub const ALL: &str = "all";
 section_with_outcome! {
     /// What a caller may do. `create` is one too, without `from` and `input`.
     pub struct Action {
-        pub title: Option<String>,
+        pub title: Option<Text>,
         pub from: Option<FromStates>,
         pub roles: Vec<Role>,
         #[serde(default)]
@@ -72,7 +72,7 @@ fn default_budget() -> Exact {
 pub struct Requirement {
     pub that: Expression,
     #[serde(rename = "else")]
-    pub otherwise: String,
+    pub otherwise: Text,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -112,7 +112,7 @@ impl TryFrom<Value> for FromStates {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct State {
-    pub title: Option<String>,
+    pub title: Option<Text>,
     #[serde(rename = "final")]
     pub is_final: bool,
     /// The state that `own` callers see instead.
@@ -203,14 +203,14 @@ pub enum Late {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Gate {
-    pub title: Option<String>,
+    pub title: Option<Text>,
     pub peer: String,
     pub get: Option<UrlTemplate>,
     pub post: Option<UrlTemplate>,
     pub body: Option<Template>,
     pub pass: Expression,
     #[serde(rename = "else")]
-    pub otherwise: String,
+    pub otherwise: Text,
     #[serde(default)]
     pub optional: bool,
     #[serde(default)]
@@ -226,7 +226,7 @@ impl Gate {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Lookup {
-    pub title: Option<String>,
+    pub title: Option<Text>,
     pub peer: String,
     pub get: UrlTemplate,
     /// How long an answer is fresh. Without it, every read asks.
@@ -236,7 +236,7 @@ pub struct Lookup {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Deadline {
-    pub title: Option<String>,
+    pub title: Option<Text>,
     pub within: Within,
     pub since: Option<Template>,
     /// The date from which `within` is counted back.
@@ -251,7 +251,7 @@ pub struct Deadline {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DocumentKind {
-    pub title: Option<String>,
+    pub title: Option<Text>,
     /// Media types such as `application/pdf` or `image/*`. Any, if there are none.
     #[serde(default)]
     pub media: Vec<String>,

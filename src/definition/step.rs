@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{InputSchema, NotBy, Outcomes};
+use super::{InputSchema, NotBy, Outcomes, Text};
 use crate::calendar::{Exact, Period};
 use crate::expr::{Expression, Template, UrlTemplate};
 use crate::names::{Role, StateName};
@@ -19,7 +19,7 @@ pub const FIRST_DEFAULT_RESEND: Exact = Exact::seconds(30);
 
 #[derive(Debug)]
 pub struct Step {
-    pub title: Option<String>,
+    pub title: Option<Text>,
     pub condition: Option<Expression>,
     pub each: Option<Each>,
     pub kind: StepKind,
@@ -191,6 +191,19 @@ impl Step {
         self.forward().into_iter().chain(self.undo())
     }
 
+    pub fn is_mail(&self) -> bool {
+        self.forward()
+            .is_some_and(|leg| matches!(leg.kind, LegKind::Mail { .. }))
+    }
+
+    /// The kind of document that it makes, if it is a letter.
+    pub fn letter_kind(&self) -> Option<&str> {
+        match &self.forward()?.kind {
+            LegKind::Post { attach, .. } => attach.as_deref(),
+            _ => None,
+        }
+    }
+
     pub fn is_reaction(&self) -> bool {
         self.forward()
             .is_some_and(|leg| matches!(leg.kind, LegKind::Reaction))
@@ -267,4 +280,13 @@ impl Leg {
             Some(self.give_up_after())
         }
     }
+}
+
+pub const NO_ADDRESS: &str = "a recipient is not one mail address";
+
+/// Nothing unless the value is one bare address.
+pub fn mail_address(recipient: &serde_json::Value) -> Option<lettre::Address> {
+    let text = recipient.as_str()?.trim();
+    let could_be_more = text.contains(|c: char| c.is_control() || "\"<>,;".contains(c));
+    text.parse().ok().filter(|_| !could_be_more)
 }

@@ -10,7 +10,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer};
 
 use super::step::KeyMistake;
-use super::{Direction, Each, Failures, Leg, LegKind, PeerStep, Step, StepKind, Task};
+use super::{Direction, Each, Failures, Leg, LegKind, PeerStep, Step, StepKind, Task, Text};
 use crate::calendar::Exact;
 use crate::expr::{Expression, Template, UrlTemplate};
 use crate::names::StateName;
@@ -19,7 +19,7 @@ use crate::names::StateName;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WrittenStep {
-    title: Option<String>,
+    title: Option<Text>,
     peer: Option<String>,
     #[serde(rename = "if")]
     condition: Option<Expression>,
@@ -61,7 +61,7 @@ impl WrittenMail {
     fn into_step(self, peer: String, give_up: Option<Exact>) -> PeerStep {
         // Only a list that the file has is one of recipients. An expression gives one address.
         let to = match self.to {
-            Template::List(_) | Template::Literal(serde_json::Value::Array(_)) => self.to,
+            Template::List(_) => self.to,
             one => Template::List(vec![one]),
         };
         let fields = [("to", to), ("subject", self.subject), ("text", self.text)];

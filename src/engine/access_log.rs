@@ -24,6 +24,8 @@ pub enum Access {
     /// By this job.
     Packed(Uuid),
     Exported(Uuid),
+    /// By this backtest, or else for a scenario.
+    Played(Option<Uuid>),
 }
 
 struct Request {
@@ -113,6 +115,7 @@ impl Engine {
             Access::Downloaded(document) => (AccessKind::Downloaded, Some(document.0), None),
             Access::Packed(job) => (AccessKind::Packed, None, Some(job)),
             Access::Exported(job) => (AccessKind::Exported, None, Some(job)),
+            Access::Played(job) => (AccessKind::Played, None, job),
         };
         let is_wanted = match kind {
             AccessKind::Opened | AccessKind::Listed => case.case_type.records_reads(),

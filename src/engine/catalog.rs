@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::Failure;
 use crate::case::{Case, OtherCase};
-use crate::config::{Config, YamlFile};
+use crate::config::{Config, Mistakes, YamlFile};
 use crate::definition::{CaseType, Definition, reconcile_versions};
 use crate::store::{IfStored, Store, StoreError, StoredVersion};
 
@@ -145,6 +145,33 @@ impl Catalog {
         *self.known.write() = known;
         *self.current.write() = current;
         Ok(())
+    }
+
+    /// For an author's own database: each file replaces its stored version, and every higher one, whose rules would
+    /// otherwise govern. The cases on those go on under the file's rules.
+    pub async fn overwrite(&self, definitions: &[Definition]) -> anyhow::Result<()> {
+        let mut session = self.store.session();
+        let mut higher = Vec::new();
+        for stored in session.case_types_unless(0).await? {
+            let is_lower = |each: &&Definition| {
+                each.case_type.name == stored.name && each.case_type.version < stored.version
+            };
+            if let Some(lower) = definitions.iter().find(is_lower) {
+                let mut content: serde_json::Value = lower.file.parse().map_err(Mistakes::from)?;
+                content["version"] = stored.version.into();
+                higher.push(
+                    Definition::unchecked(
+                        YamlFile::new(stored.name, &content.to_string()),
+                        &self.config,
+                    )
+                    .map_err(Mistakes::from)?,
+                );
+            }
+        }
+        session
+            .store_case_types(definitions, IfStored::Replace)
+            .await?;
+        Ok(session.store_case_types(&higher, IfStored::Replace).await?)
     }
 
     /// Learns the versions that other instances have stored. Callers that arrive together share one query.
@@ -298,15 +325,17 @@ fn refuse_changed(definitions: &[Definition], stored: &[StoredVersion]) -> anyho
         .iter()
         .map(|each| ((&*each.name, each.version), &*each.source))
         .collect();
+    let mut refusals = Vec::new();
     for definition in definitions {
         let CaseType { name, version, .. } = &*definition.case_type;
-        ensure!(
-            sources
-                .get(&(name.as_str(), *version))
-                .is_none_or(|source| definition.says_the_same_as(source)),
-            "{}: version {version} of `{name}` is stored with other content, and its cases keep that; raise `version`",
-            definition.file.name,
-        );
+        if sources
+            .get(&(name.as_str(), *version))
+            .is_some_and(|source| !definition.says_the_same_as(source))
+        {
+            let file = &definition.file.name;
+            refusals.push(format!("{file}: version {version} of `{name}` is stored with other content, and its cases keep that; raise `version`"));
+        }
     }
+    ensure!(refusals.is_empty(), refusals.join("\n"));
     Ok(())
 }

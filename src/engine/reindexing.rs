@@ -30,7 +30,8 @@ fn wanted_index(versions: &Versions) -> Option<WantedIndex> {
         .collect_vec();
     let calendar_ends = versions
         .iter()
-        .filter_map(|version| version.calendar.covered_until());
+        .flat_map(|version| version.calendars())
+        .filter_map(|calendar| calendar.covered_until());
     Some(WantedIndex {
         type_name: versions.last()?.name.clone(),
         fingerprint: digest(&fingerprints).to_string(),

@@ -29,8 +29,12 @@ impl Engine {
             .entries
             .pop()
             .filter(|entry| entry.sequence == sequence);
-        let author = note.ok_or(Failure::NotFound("note"))?.origin.actor;
-        Ok(Item::Note { sequence, author })
+        let note = note.ok_or(Failure::NotFound("note"))?;
+        Ok(Item::Note {
+            sequence,
+            author: note.origin.actor,
+            is_shared: note.shared.is_some(),
+        })
     }
 
     /// For a case whose last entry is a withdrawal.

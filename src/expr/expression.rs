@@ -59,6 +59,8 @@ pub struct ExpressionError {
 pub struct Expression {
     source: String,
     tree: IdedExpr,
+    /// The tree as it was parsed, for `check`.
+    written: IdedExpr,
     uses: syntax::Uses,
     /// What each iteration of a macro is charged, apart from its operands.
     iteration_cost: u64,
@@ -100,6 +102,7 @@ fn parse(source: &str) -> Result<Expression, String> {
                 errors.errors.first().map_or("", |error| error.msg.as_str())
             )
         })?;
+    let written = tree.clone();
     let uses = syntax::prepare(&mut tree);
     if let Some(unknown) = uses
         .functions
@@ -112,6 +115,7 @@ fn parse(source: &str) -> Result<Expression, String> {
         source: source.into(),
         iteration_cost: metering::add_charges(&mut tree),
         tree,
+        written,
         uses,
     })
 }
@@ -119,6 +123,10 @@ fn parse(source: &str) -> Result<Expression, String> {
 impl Expression {
     pub fn source(&self) -> &str {
         &self.source
+    }
+
+    pub fn tree(&self) -> &IdedExpr {
+        &self.written
     }
 
     /// Each variable that it reads, followed by the fields selected from it.

@@ -19,5 +19,6 @@ pub use convert::Binding;
 pub use dates::CALENDAR;
 pub use expression::{Expression, ExpressionError, Scope};
 pub use json_text::JsonText;
+pub use syntax::path as selected_path;
 pub use template::{Part, Template, UrlTemplate};
 pub use weight::{footprint, weight_of};

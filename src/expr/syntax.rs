@@ -122,7 +122,8 @@ impl Walk {
     }
 }
 
-fn path(expr: &Expr) -> Option<Vec<String>> {
+/// The variable and the fields that it selects, if it does nothing else.
+pub fn path(expr: &Expr) -> Option<Vec<String>> {
     match expr {
         Expr::Ident(name) => Some(vec![name.clone()]),
         Expr::Select(select) => {

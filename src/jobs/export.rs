@@ -15,7 +15,7 @@ use super::import::{DecimalSign, guarded};
 use super::runner::{Halt, Runner};
 use crate::calendar::Time;
 use crate::case::{Actor, Rights};
-use crate::definition::CaseType;
+
 use crate::engine::{Access, Engine, Failure};
 use crate::expr::json::{plain, to_text};
 use crate::queries::{Limit, ListQuery};
@@ -198,7 +198,7 @@ fn record(case: &Visible, fields: &[String], now: Time) -> Vec<String> {
     for field in fields {
         let value = data.get(field);
         cells.push(value.map(cell).unwrap_or_default());
-        if value.is_some_and(|value| reads_back(value, field, &case.case_type)) {
+        if value.is_some_and(|value| reads_back(value, field, case)) {
             data.shift_remove(field);
         }
     }
@@ -212,14 +212,15 @@ fn record(case: &Visible, fields: &[String], now: Time) -> Vec<String> {
 }
 
 /// Whether an import makes the same value of its text.
-fn reads_back(value: &Value, field: &str, case_type: &CaseType) -> bool {
+fn reads_back(value: &Value, field: &str, case: &Visible) -> bool {
+    let case_type = &case.case_type;
     let mut conventions = Conventions::default();
     conventions.decimal = Convention::Known(DecimalSign::Point);
     let kind = Kind::of_field(&case_type.data, field);
     let read = kind.read(
         &Cell::of_text(&plain(value)),
         &conventions,
-        &case_type.calendar,
+        case_type.calendar(case.tenant()),
     );
     read.is_ok_and(|read| read.as_ref() == Some(value))
 }

@@ -7,8 +7,8 @@ use uuid::Uuid;
 
 use super::runner::{Halt, Runner};
 use super::{
-    Bulk, Erase, Export, Migrate, Packets, Recalculate, Repair, Replay, Report, import, messages,
-    packet,
+    Backtest, Bulk, Erase, Export, Migrate, Packets, Recalculate, Repair, Replay, Report, import,
+    messages, packet,
 };
 use crate::case::{Actor, BlobId, CaseId, MessageStatus};
 use crate::engine::{Engine, Failure};
@@ -34,6 +34,7 @@ pub enum Work {
     Migration(Migrate),
     Recalculation(Recalculate),
     Replay(Replay),
+    Backtest(Backtest),
     Inbox(Handling, Repair<MessageStatus>),
     Outbox(Handling, Repair<OutboxStatus>),
     Webhooks(Handling, Repair<DeliveryStatus>),
@@ -58,6 +59,7 @@ impl Work {
             | Self::Bulk(_)
             | Self::Erasure(_)
             | Self::Migration(_)
+            | Self::Backtest(_)
             | Self::Recalculation(_) => Some("report.jsonl".into()),
             Self::Replay(_) | Self::Inbox(..) | Self::Outbox(..) | Self::Webhooks(..) => None,
         }
@@ -82,6 +84,7 @@ impl Work {
             Self::Packets(packets) => packets.filter(engine, actor).await.map(drop),
             Self::Recalculation(recalculate) => recalculate.filter(engine, actor).await.map(drop),
             Self::Replay(replay) => replay.check(engine, actor).await,
+            Self::Backtest(backtest) => backtest.plan(engine, actor).await.map(drop),
             Self::Packet { .. }
             | Self::Import(_)
             | Self::Inbox(..)
@@ -102,6 +105,7 @@ impl Work {
             Self::Migration(migrate) => migrate.run(runner).await,
             Self::Recalculation(recalculate) => recalculate.run(runner).await,
             Self::Replay(replay) => replay.run(runner).await,
+            Self::Backtest(backtest) => backtest.run(runner).await,
             Self::Inbox(handling, repair) => messages::run(runner, repair, *handling).await,
             Self::Outbox(handling, repair) => messages::run(runner, repair, *handling).await,
             Self::Webhooks(handling, repair) => messages::run(runner, repair, *handling).await,

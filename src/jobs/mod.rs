@@ -4,6 +4,7 @@
 //! is what a running job saves its steps through.
 
 mod archive;
+mod backtest;
 mod bulk;
 mod each_case;
 mod entries;
@@ -28,6 +29,7 @@ mod runner;
 mod view;
 
 pub use crate::store::Handling;
+pub use backtest::Backtest;
 pub use bulk::Bulk;
 pub use erase::Erase;
 pub use export::Export;

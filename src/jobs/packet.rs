@@ -224,7 +224,7 @@ async fn summary(engine: &Engine, visible: &Visible) -> Result<String, Halt> {
         fields.push((title.unwrap_or(name), plain(value)));
     }
     let summary = Summary {
-        title: case_type.title.as_deref().unwrap_or(&case_type.name),
+        title: visible.mask().title(&case_type.title, &case_type.name),
         case: &case,
         fields,
         history: &history.items,

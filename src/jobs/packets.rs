@@ -192,6 +192,7 @@ impl Person {
             roles: self.roles.clone(),
             claims: claims.into(),
             is_operating: false,
+            languages: Vec::new(),
         })
     }
 }

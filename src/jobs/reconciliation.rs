@@ -118,6 +118,7 @@ pub async fn flag(engine: &Engine, finding: &Finding) -> Result<(), Failure> {
         roles: Vec::new(),
         claims: Value::Null,
         is_operating: true,
+        languages: Vec::new(),
     });
     let verb = Verb::Operate(Intervention::Flag(problem.clone()), "reconciliation".into());
     let command = Command::new(&actor, verb, Value::Null, &Trace::fresh());

@@ -85,7 +85,7 @@ pub enum CallTarget {
     },
     Mail {
         date: Time,
-        documents: Vec<BlobId>,
+        documents: Option<Vec<BlobId>>,
     },
 }
 

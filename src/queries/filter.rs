@@ -164,7 +164,7 @@ impl ListQuery {
         let versions = engine.catalog.every_version(type_name);
         let utc = Calendar::default();
         let calendar = match versions.last() {
-            Some(newest) if type_name.is_some() => &newest.calendar,
+            Some(newest) if type_name.is_some() => newest.calendar(&actor.tenant),
             _ => &utc,
         };
         let search = Search {

@@ -8,6 +8,7 @@ mod links;
 mod list;
 mod lookups;
 mod messages;
+mod past;
 mod people;
 mod scopes;
 mod search;
@@ -27,6 +28,7 @@ pub use lookups::{Included, Lookups};
 pub use messages::{
     InboxQuery, OutboxQuery, WebhookQuery, WholeMessage, inbox, inbox_message, outbox, undelivered,
 };
+pub use past::{past_of, scenario};
 pub use people::{PeopleQuery, people};
 pub use sort::Sort;
 pub use work::{TaskQuery, claim_next, with_tasks};

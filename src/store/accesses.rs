@@ -30,6 +30,8 @@ pub enum AccessKind {
     Downloaded,
     Packed,
     Exported,
+    /// In a backtest, or to write it as a scenario.
+    Played,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema, sqlx::FromRow)]
@@ -48,7 +50,7 @@ pub struct StoredAccess {
     /// The one that was downloaded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub document: Option<Uuid>,
-    /// The job that made the packet or the export.
+    /// The job that made the packet, the export or the backtest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<Uuid>,
 }

@@ -63,7 +63,7 @@ pub struct CaseView<'a> {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[schema(required = false)]
     pub legal_hold: bool,
-    /// How many shared notes it has had. Absent if there are none.
+    /// How many shared notes it has. Absent before the first.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub shared_notes: Option<i64>,
@@ -153,7 +153,7 @@ impl Visible {
         let actions = offered_actions(&self.case_type, case, &self.rights, now).map(
             |(name, action, check)| ActionView {
                 name,
-                title: action.title.as_deref().unwrap_or(name),
+                title: self.mask().title(&action.title, name),
                 href: format!("{}/actions/{name}", case_url(case)),
                 allowed: check.is_ok(),
                 reason: check
@@ -188,14 +188,17 @@ impl Visible {
                 .map(|(name, clock)| {
                     (
                         name.as_str(),
-                        DeadlineView::new(clock, &self.case_type.calendar),
+                        DeadlineView::new(clock, self.case_type.calendar(&case.tenant)),
                     )
                 })
                 .collect(),
             due_at: case.due_at_for(self.rights.visibility()),
             erased: case.runtime.erased,
             legal_hold: self.for_staff(case.runtime.legal_hold).unwrap_or_default(),
-            shared_notes: case.runtime.last_shared_note.map(|note| note.number),
+            shared_notes: case
+                .runtime
+                .conversation
+                .map(|conversation| conversation.notes - conversation.withdrawn),
             awaits_reply: case.awaits_reply(),
             actions: actions.collect(),
         }

@@ -119,7 +119,7 @@ impl<'a> CaseTypeView<'a> {
         Some(Self {
             name: &case_type.name,
             version: case_type.version,
-            title: title_or(&case_type.title, &case_type.name),
+            title: mask.title(&case_type.title, &case_type.name),
             data: mask.data_schema(),
             search: search.filter(|field| mask.can_filter_by(field)).collect(),
             create: create
@@ -135,8 +135,8 @@ impl<'a> CaseTypeView<'a> {
             states: states(case_type, mask),
             actions: actions(case_type, mask),
             tasks: tasks(case_type, mask, actor),
-            documents: documents(case_type),
-            links: links(case_type),
+            documents: documents(case_type, mask),
+            links: links(case_type, mask),
         })
     }
 }
@@ -153,7 +153,7 @@ fn states<'a>(case_type: &'a CaseType, mask: Mask) -> IndexMap<&'a str, StateSpe
         let title = case_type
             .states
             .get(name)
-            .map_or(name, |shown| title_or(&shown.title, name));
+            .map_or(name, |shown| mask.title(&shown.title, name));
         specs.insert(
             name,
             StateSpec {
@@ -177,7 +177,7 @@ fn actions<'a>(case_type: &'a CaseType, mask: Mask) -> IndexMap<&'a str, ActionS
             .keys()
             .filter(|state| case_type.fits(&action.from, state));
         let spec = ActionSpec {
-            title: title_or(&action.title, name),
+            title: mask.title(&action.title, name),
             from: from
                 .map(|state| mask.state(state).into())
                 .unique()
@@ -202,7 +202,7 @@ fn tasks<'a>(
             && (mask.is_staff_view() || actor.has_any(&task.roles))
         {
             let spec = TaskSpec {
-                title: title_or(&step.title, name),
+                title: mask.title(&step.title, name),
                 roles: task.roles.clone(),
                 input: schema_of(mask, name, &task.input),
             };
@@ -212,11 +212,11 @@ fn tasks<'a>(
     specs
 }
 
-fn documents(case_type: &CaseType) -> IndexMap<&str, DocumentSpec<'_>> {
+fn documents<'a>(case_type: &'a CaseType, mask: Mask) -> IndexMap<&'a str, DocumentSpec<'a>> {
     let mut specs = IndexMap::new();
     for (name, kind) in &case_type.documents {
         let spec = DocumentSpec {
-            title: title_or(&kind.title, name),
+            title: mask.title(&kind.title, name),
             media: kind.media.clone(),
             max_size: kind.max_size.as_u64(),
             upload: kind.upload.clone(),
@@ -228,11 +228,11 @@ fn documents(case_type: &CaseType) -> IndexMap<&str, DocumentSpec<'_>> {
     specs
 }
 
-fn links(case_type: &CaseType) -> IndexMap<&str, LinkSpec<'_>> {
+fn links<'a>(case_type: &'a CaseType, mask: Mask) -> IndexMap<&'a str, LinkSpec<'a>> {
     let mut specs = IndexMap::new();
     for (name, rule) in &case_type.links {
         let spec = LinkSpec {
-            title: title_or(&rule.title, name),
+            title: mask.title(&rule.title, name),
             type_name: &rule.type_name,
             required: rule.required,
             many: rule.many,
@@ -241,10 +241,6 @@ fn links(case_type: &CaseType) -> IndexMap<&str, LinkSpec<'_>> {
         specs.insert(name.as_str(), spec);
     }
     specs
-}
-
-fn title_or<'a>(title: &'a Option<String>, name: &'a str) -> &'a str {
-    title.as_deref().unwrap_or(name)
 }
 
 fn schema_of(mask: Mask, name: &str, input: &Option<InputSchema>) -> Option<Value> {

@@ -178,7 +178,7 @@ impl<'a> Diagram<'a> {
                 .case_type
                 .states
                 .get(name)
-                .and_then(|state| state.title.clone())
+                .and_then(|state| state.title.as_deref().map(String::from))
                 .unwrap_or_else(|| in_words(name)),
         }
     }

@@ -49,7 +49,7 @@ pub struct UnsettledAttempt<'a> {
     /// Who holds the task.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub assignee: Option<&'a str>,
-    /// Whether it has not been sent yet, because an undo or a letter must end first.
+    /// Whether it has not been sent yet, because an earlier attempt, an undo or a letter must end first.
     pub queued: bool,
     #[schema(value_type = String, format = DateTime)]
     pub started_at: Time,
@@ -317,7 +317,7 @@ impl UnsettledAttempt<'_> {
             return format!("An operator must retry or resolve {step}.");
         }
         if *queued {
-            return format!("{step} waits for an undo to end, or for a letter that it attaches.");
+            return format!("{step} waits for an earlier attempt, an undo or a letter to end.");
         }
         let is_undo = *status == AttemptStatus::Undoing;
         match (self.child, self.peer) {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::case::{Rights, Visibility};
 use crate::definition::{
-    CREATE, CaseType, FromStates, InputSchema, ProtectedFields, Protection, Read, Source,
+    CREATE, CaseType, FromStates, InputSchema, ProtectedFields, Protection, Read, Source, Text,
 };
 use crate::expr::json::{pointer, pointer_to};
 
@@ -25,6 +25,25 @@ impl<'a> Mask<'a> {
     /// Without rights, it shows what anyone may know of the type, as the OpenAPI document does.
     pub fn or_public(case_type: &'a CaseType, rights: Option<&'a Rights>) -> Self {
         Self { case_type, rights }
+    }
+
+    fn language(self) -> &'a str {
+        self.case_type
+            .language_for(self.rights.map_or(&[], |rights| &rights.actor().languages))
+    }
+
+    /// In the caller's language.
+    pub fn text(self, text: &Text) -> &str {
+        text.in_language(self.language())
+    }
+
+    pub fn title<'t>(self, title: &'t Option<Text>, name: &'t str) -> &'t str {
+        title.as_ref().map_or(name, |title| self.text(title))
+    }
+
+    /// What the gate says when it refuses. The history has that in the type's first language.
+    pub(super) fn refusal_of_gate(self, gate: &str) -> Option<&'a str> {
+        Some(self.text(&self.case_type.gates.get(gate)?.otherwise))
     }
 
     /// The same for another version of the type.
@@ -147,19 +166,23 @@ impl<'a> Mask<'a> {
     }
 
     pub fn data_schema(self) -> Value {
-        self.case_type.data.seen_by(&|each| self.may_read(each))
+        let schema = self.case_type.data.seen_by(&|each| self.may_read(each));
+        self.case_type
+            .translated(Cow::Owned(schema), self.language())
+            .into_owned()
     }
 
     /// The schema of what the caller may supply to the action or task that has this name.
     pub fn input_schema(self, name: &str, InputSchema(schema): &'a InputSchema) -> Cow<'a, Value> {
-        match self.case_type.restricted_inputs.on(name) {
+        let schema = match self.case_type.restricted_inputs.on(name) {
             Some(restrictions) => Cow::Owned(
                 restrictions
                     .supplied
                     .redact(&schema.json, &|each| self.passes_restriction(each)),
             ),
             None => Cow::Borrowed(&schema.json),
-        }
+        };
+        self.case_type.translated(schema, self.language())
     }
 
     /// The state that the caller sees while a case is in this one.

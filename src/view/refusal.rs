@@ -42,6 +42,10 @@ impl Mask<'_> {
                     Refusal::Misfit(errors)
                 }
             }
+            Refusal::GateRefused { gate, reason } => Refusal::GateRefused {
+                reason: self.refusal_of_gate(&gate).map_or(reason, String::from),
+                gate,
+            },
             _ if self.is_staff_view() => refusal,
             Refusal::GateUnavailable { .. } => Refusal::Unavailable(CHECK_UNAVAILABLE.into()),
             // An expression's text and a schema's errors name steps and internal fields.

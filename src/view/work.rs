@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::{Visible, case_url};
 use crate::calendar::Time;
-use crate::case::{Attempt, Cause, Document, Entry, Side, check_may_complete, may_read};
+use crate::case::{Attempt, Document, Entry, Side, check_may_complete, may_read};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -104,7 +104,7 @@ impl Visible {
         }
         Some(TaskView {
             step: &attempt.step,
-            title: step.title.as_deref().unwrap_or(&attempt.step),
+            title: self.mask().title(&step.title, &attempt.step),
             key: self.key_of(attempt),
             href,
             operation_id: attempt.operation.0,
@@ -128,8 +128,8 @@ impl Visible {
         let from = entry.shared.map_or(Side::Office, |shared| shared.from);
         let is_staff_view = self.mask().shows_file();
         // An applicant's action can have a `tell`, and that is the office's word all the same.
-        let is_written =
-            entry.origin.cause == Cause::Action && (is_staff_view || from == Side::Applicant);
+        let is_written = entry.shared.is_none_or(|shared| !shared.is_automatic)
+            && (is_staff_view || from == Side::Applicant);
         Some(NoteView {
             sequence: if is_staff_view {
                 entry.sequence
@@ -140,7 +140,7 @@ impl Visible {
             author: entry
                 .origin
                 .actor
-                .filter(|id| (is_written || entry.shared.is_none()) && self.person(id).is_some()),
+                .filter(|id| is_written && self.person(id).is_some()),
             author_name: None,
             text,
             shared: entry.shared.is_some(),

@@ -4,32 +4,15 @@ use std::path::Path;
 
 use casework::check::{breaking_changes, warnings};
 
+use crate::support::cli::{edited, project, run};
 use crate::support::*;
 
 const EXPENSE: &str = include_str!("../../examples/starter/case-types/expense.yaml");
-
-/// Whether it succeeded, and all that it printed.
-fn run(folder: &Path, line: &str) -> (bool, String) {
-    let output = std::process::Command::new(env!("CARGO_BIN_EXE_casework"))
-        .args(line.split(' '))
-        .current_dir(folder)
-        .output()
-        .unwrap();
-    (
-        output.status.success(),
-        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
-    )
-}
 
 fn starter() -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     assert!(run(folder.path(), "init").0);
     folder
-}
-
-fn edited(text: &str, old: &str, new: &str) -> String {
-    assert!(text.contains(old), "{old}");
-    text.replacen(old, new, 1)
 }
 
 #[test]
@@ -504,4 +487,19 @@ fn no_command_panics_when_its_reader_has_gone() {
             .status();
         assert_eq!(ended.unwrap().code(), Some(status), "{line}");
     }
+}
+
+#[test]
+fn the_recipes_are_clean_and_their_scenarios_pass() {
+    let blocks = include_str!("../../docs/recipes.md")
+        .split("```yaml\n# ")
+        .skip(1);
+    let files: Vec<_> = blocks
+        .map(|block| block.split("```").next().unwrap().split_once('\n').unwrap())
+        .collect();
+    let folder = project(&files);
+    let (is_clean, printed) = run(folder.path(), "check --strict");
+    assert!(is_clean, "{printed}");
+    let (_, printed) = run(folder.path(), "test");
+    assert!(printed.contains("\n6 passed, 0 failed"), "{printed}");
 }

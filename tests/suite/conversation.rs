@@ -12,7 +12,7 @@ data: {type: object, properties: {score: {type: integer, x-internal: true}}}
 create: {roles: [applicant, visitor], tell: 'We have ${case.number}.', to: open}
 states: {open: {}, closed: {final: true}}
 actions:
-  ask: {from: [open], roles: [officer], input: {properties: {question: {}}}, tell: '${input.question}'}
+  ask: {from: [open], roles: [officer, applicant], input: {required: [question], properties: {question: {}}}, tell: '${input.question}'}
   rate: {from: [open], roles: [officer], set: {score: 1}}
   close: {from: [open], roles: [officer], to: closed}
 ";
@@ -139,6 +139,8 @@ async fn an_applicant_reads_only_the_shared_notes_and_the_office_sees_who_awaits
         each(&applicant.get(&notes).await.body["items"], "sequence"),
         json!([1, 3, 4])
     );
+    assert_eq!(applicant.read(&case).await.body["sharedNotes"], 3);
+    assert!(!officer.history(&case).await.to_string().contains("Why?"));
     applicant
         .post(
             &format!("{notes}/{asked}/withdraw"),
@@ -166,6 +168,11 @@ fn only_the_roles_in_reply_write_and_only_while_the_case_is_open() {
         .act_with("officer", "ask", json!({"question": " "}))
         .unwrap();
     assert_eq!(world.case.shared_notes(), 1);
+    world.apply(&note("applicant")).unwrap();
+    world
+        .act_with("applicant", "ask", json!({"question": "Anyone?"}))
+        .unwrap();
+    assert!(world.case.awaits_reply());
     world.act("officer", "close").unwrap();
     assert!(matches!(
         world.apply(&note("applicant")),

@@ -41,6 +41,7 @@ fn read(file: impl AsRef<[u8]>, map: &str) -> Result<Vec<Value>, String> {
         &map,
         &Options::default(),
         &case_type(PERMIT).unwrap(),
+        "default",
         &mut |line| {
             lines.push(line.row.map_or_else(
                 |error| json!(format!("{}: {error}", line.number)),

@@ -337,6 +337,7 @@ fn check_names_each_mistake_of_a_letter_or_a_mail() {
         ),
         ("peer: mail,", "peer: mail, done: sent,", "takes no `done`"),
         ("${data.to}", "${input.to}", "`input`"),
+        ("${data.to}", "nonsense", "not one mail address"),
     ] {
         let mistakes = definition(&NOTICE.replace(old, new))
             .err()
@@ -344,4 +345,90 @@ fn check_names_each_mistake_of_a_letter_or_a_mail() {
             .to_string();
         assert!(mistakes.contains(expected), "{new}: {mistakes}");
     }
+}
+
+#[test]
+fn each_mail_carries_its_own_letter_and_none_goes_without() {
+    let mut world = World::open(NOTICE, json!({"to": "a@example.org"}));
+    let letter = |n: u128| {
+        let letter = json!({
+            "id": uuid::Uuid::from_u128(n), "kind": "letter", "name": "l", "media": "application/pdf", "size": 1, "sha256": "",
+            "uploaded_by": casework::case::CASEWORK, "uploaded_at": "2027-01-04T09:00:00Z",
+        });
+        CallOutcome::Delivered(serde_json::from_value(letter).unwrap())
+    };
+    for _ in 0..3 {
+        world.act("officer", "both").unwrap();
+        world.wait("1ms");
+    }
+    for outcome in [
+        letter(1),
+        letter(2),
+        CallOutcome::Refused {
+            status: 422,
+            body: Value::Null,
+        },
+    ] {
+        let mut calls = world
+            .requests
+            .iter()
+            .filter(|request| matches!(request.dispatch.route, Route::Post { .. }));
+        let call = calls.next_back().unwrap().clone();
+        let result = casework::case::CallResult {
+            operation: call.operation,
+            call: call.dispatch.id,
+            tries: 1,
+            outcome,
+            trace: casework::telemetry::Trace::fresh(),
+        };
+        world
+            .apply(&casework::case::Input::CallResult(result))
+            .unwrap();
+    }
+    let failed = world.attempt("write").operation;
+    world
+        .operate(casework::case::Intervention::ResolveAttempt(
+            failed,
+            casework::case::Resolution::Failed,
+        ))
+        .unwrap();
+    let attached = world
+        .requests
+        .iter()
+        .filter_map(|request| match &request.dispatch.route {
+            Route::Mail { documents, .. } => Some(
+                documents
+                    .as_ref()
+                    .map(|ids| ids.iter().map(|id| id.0.as_u128()).collect::<Vec<_>>()),
+            ),
+            _ => None,
+        });
+    assert_eq!(
+        attached.collect::<Vec<_>>(),
+        [Some(vec![1]), Some(vec![2]), None]
+    );
+}
+
+#[test]
+fn check_warns_of_hidden_data_in_a_mail_or_a_letter() {
+    let warnings = |text: &str| {
+        casework::check::warnings(&definition(text).unwrap())
+            .into_iter()
+            .filter(|each| each.message.contains("hidden"))
+            .count()
+    };
+    let internal = NOTICE
+        .replace(
+            "subject: {default: Hello}",
+            "subject: {default: Hello, x-internal: true}",
+        )
+        .replace(
+            "post: /letter,",
+            "post: /letter, data: {s: '${data.subject}'},",
+        );
+    assert_eq!((warnings(NOTICE), warnings(&internal)), (0, 1));
+    assert_eq!(
+        warnings(&internal.replace("max_size: 1 MB", "read: [applicant]")),
+        2
+    );
 }

@@ -53,7 +53,7 @@ fn open(received: &str, term: &str) -> World {
 }
 
 fn date(world: &World, time: Time) -> String {
-    world.case_type.calendar.date(time).to_string()
+    world.case_type.calendar("default").date(time).to_string()
 }
 
 fn due(world: &World, deadline: &str) -> String {

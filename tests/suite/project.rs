@@ -17,7 +17,7 @@ fn each_module_uses_only_those_above_it() {
         "config",
         "definition",
         "case",
-        "message view",
+        "message view backtest",
         "store peers",
         "auth",
         "engine",
@@ -263,6 +263,42 @@ async fn dev_simulates_the_peers_keeps_its_data_reloads_and_stops_its_servers() 
             .unwrap();
         assert!(std::net::TcpStream::connect(("127.0.0.1", database.port().unwrap())).is_err());
     }
+}
+
+#[tokio::test]
+async fn in_dev_a_lower_version_and_a_new_search_take_effect() {
+    let app = TestApp::prepare(Setup::default()).await;
+    let private = |name| {
+        let mut command = app.command(name);
+        command.env_remove("DATABASE_URL");
+        command
+    };
+    app.write_type("claim", &CLAIM.replace("version: 1", "version: 2"));
+    let (dev, printed) = until_printed(&mut private("dev"), "DATABASE_URL=").await;
+    let url = printed[0]
+        .split([' ', ','])
+        .find(|word| word.starts_with("http"))
+        .unwrap();
+    let officer = Caller::new(url).with_token(&app.token("olga", &["officer"], None));
+    let case = officer.create("claim", json!({"amount": 7})).await.case();
+
+    app.write_type(
+        "claim",
+        &format!(
+            "{}search: [amount]\n",
+            CLAIM.replace("  settle:", "  close:")
+        ),
+    );
+    let is_found = async || {
+        let page = officer
+            .try_send("GET", "/v1/cases/claim?data.amount=7", None)
+            .await
+            .ok()?;
+        page.body["items"].get(0).cloned()
+    };
+    eventually("the new index", is_found).await;
+    officer.act(&case, "close").await.assert_state("approved");
+    interrupt(dev).await;
 }
 
 #[tokio::test]

@@ -61,6 +61,7 @@ fn caller(roles: &[&str]) -> Arc<Actor> {
         roles,
         claims: json!({}),
         is_operating: false,
+        languages: Vec::new(),
     })
 }
 

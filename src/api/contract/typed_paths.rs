@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Versions, component};
 use crate::case::Rights;
-use crate::definition::{CaseType, InputSchema, Protection};
+use crate::definition::{CaseType, InputSchema, Protection, Text};
 use crate::message::any_of;
 
 use crate::view::Mask;
@@ -29,7 +29,7 @@ pub fn added_to<'a>(
         };
         writer.add_schemas();
         writer.add_paths();
-        let tag = json!({"name": newest.name, "description": newest.title.as_ref().unwrap_or(&newest.name)});
+        let tag = json!({"name": newest.name, "description": newest.title.as_deref().unwrap_or(&newest.name)});
         if let Some(tags) = document["tags"].as_array_mut() {
             tags.push(tag);
         }
@@ -140,7 +140,7 @@ impl TypeWriter<'_> {
         &mut self,
         path: &str,
         (parameter, name): (&str, &str),
-        find: impl Fn(&CaseType) -> Option<(&Option<String>, &Option<InputSchema>)>,
+        find: impl Fn(&CaseType) -> Option<(&Option<Text>, &Option<InputSchema>)>,
     ) {
         let found: Vec<_> = self
             .versions

@@ -52,7 +52,10 @@ fn add_common_headers(headers: &mut HeaderMap, trace: Trace) {
         .entry(header::CACHE_CONTROL)
         .or_insert(HeaderValue::from_static("private, no-cache"));
     // One browser can be used by two people, who see the same URL differently.
-    headers.append(header::VARY, HeaderValue::from_static("authorization"));
+    headers.append(
+        header::VARY,
+        HeaderValue::from_static("authorization, accept-language"),
+    );
     headers.insert(
         header::X_CONTENT_TYPE_OPTIONS,
         HeaderValue::from_static("nosniff"),

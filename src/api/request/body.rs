@@ -155,6 +155,9 @@ pub fn typed<T: DeserializeOwned>(body: Value) -> Result<T, Refusal> {
     }
     serde_path_to_error::deserialize(body).map_err(|error| {
         let pointer = PointerBuf::from_tokens(error.path().iter().map(ToString::to_string));
-        Refusal::invalid(pointer.as_str(), error.into_inner())
+        Refusal::invalid(
+            pointer.as_str(),
+            crate::config::in_plain_words(&error.into_inner().to_string()),
+        )
     })
 }

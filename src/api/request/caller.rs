@@ -15,6 +15,7 @@ use crate::api::middleware::answer_memory::KnownHolder;
 use crate::api::response::version_in;
 use crate::api::response::{Code, Problem};
 use crate::case::{Actor, Command, Verb};
+use crate::definition::preferred_languages;
 use crate::engine::{INSTALLATION_OPERATOR, IdempotencyKey, OPERATOR};
 use crate::pool::Holder;
 
@@ -40,7 +41,14 @@ impl FromRequestParts<Arc<Api>> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
-        let actor = authenticate(&parts.headers, api).await?;
+        let mut actor = authenticate(&parts.headers, api).await?;
+        if let Some(languages) = parts
+            .headers
+            .get(header::ACCEPT_LANGUAGE)
+            .and_then(|value| value.to_str().ok())
+        {
+            Arc::make_mut(&mut actor).languages = preferred_languages(languages);
+        }
         api.admission.check_rate(&actor.tenant)?;
         let holder = Holder::new(&actor.tenant, &actor.id);
         if let Some(KnownHolder(known)) = parts.extensions.get() {

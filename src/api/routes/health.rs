@@ -218,7 +218,7 @@ fn of_part(api: &Api, part: Part) -> Condition {
 /// Dates beyond a calendar's holidays are provisional, and nothing expires on them.
 fn short_calendar(api: &Api) -> Option<String> {
     let now = api.engine.clock.now();
-    api.engine.config.calendars.iter().find_map(|(name, calendar)| {
+    api.engine.config.every_calendar().find_map(|(name, _, calendar)| {
         let last = calendar.runs_out_soon(now)?;
         Some(format!("the calendar `{name}` has holidays only until {last}, and later dates are provisional"))
     })

@@ -210,7 +210,11 @@ fn check_requirements(
                 .map(|holds| holds.unwrap_or(true))
         };
         if !holds.map_err(Fault::from)? {
-            return Err(Refusal::RequirementFailed(requirement.otherwise.clone()));
+            let language = case_type
+                .language_for(extras.actor.map_or(&[], |rights| &rights.actor().languages));
+            return Err(Refusal::RequirementFailed(
+                requirement.otherwise.in_language(language).into(),
+            ));
         }
     }
     Ok(())

@@ -44,6 +44,7 @@ pub fn decide(
             Draft::new(case_type, unopened, Origin::of_command(command), now).knowing(verdicts);
         draft.case.data = data.clone();
         draft.record_all_data();
+        draft.record_command(command, &rights);
         link_new_case(&mut draft, &command.links)?;
         let unavailable_gates =
             match action::perform(&mut draft, &rights, CREATE, create, &data, verdicts)? {

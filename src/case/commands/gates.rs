@@ -25,7 +25,8 @@ pub struct GateRequest {
     pub body: Option<Value>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Answer {
     Body(Arc<Value>),
     /// A 4xx status, which is an answer and not an outage.
@@ -47,6 +48,13 @@ impl Verdicts {
         self.answers
             .retain(|(earlier, ..)| earlier.gate != request.gate);
         self.answers.push((request, answer, at));
+    }
+
+    /// The answer that counts for each gate.
+    pub fn latest(&self) -> impl Iterator<Item = (&GateRequest, &Answer)> {
+        self.answers
+            .iter()
+            .map(|(request, answer, _)| (request, answer))
     }
 
     fn answer(&self, request: &GateRequest, now: Time) -> Option<&Answer> {
@@ -132,7 +140,7 @@ pub fn judge(
         };
         let (result, reason) = match passes {
             Ok(true) => (GateResult::Passed, None),
-            Ok(false) => (GateResult::Refused, Some(gate.otherwise.clone())),
+            Ok(false) => (GateResult::Refused, Some(gate.otherwise.to_string())),
             Err(reason) if gate.optional => (GateResult::Skipped, Some(reason)),
             Err(reason) => (GateResult::Unavailable, Some(reason)),
         };

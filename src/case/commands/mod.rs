@@ -37,6 +37,7 @@ pub fn decide(
         &Rights::on(&case_type.access, &command.actor, case).ok_or(Refusal::Unknown("case"))?;
     let mut draft = Draft::new(case_type, case, Origin::of_command(command), now).knowing(verdicts);
     draft.entry.content.reason.clone_from(&command.reason);
+    draft.record_command(command, rights);
     if rights.visibility() == Visibility::Own {
         draft.witness = Some(rights.id().into());
     }

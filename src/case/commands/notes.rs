@@ -30,12 +30,24 @@ pub enum Side {
     Applicant,
 }
 
+/// What a case keeps of its shared notes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Conversation {
+    /// With those that are withdrawn.
+    pub notes: i64,
+    pub withdrawn: i64,
+    pub awaits_reply: bool,
+}
+
 /// A note's place in the conversation.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct SharedNote {
     /// Counts from 1. Its place in the history would tell an `own` caller of the entries that they do not see.
     pub number: i64,
     pub from: Side,
+    /// It is a `tell` that no one of the staff has brought about, and so answers nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_automatic: bool,
 }
 
 pub fn note(draft: &mut Draft, rights: &Rights, note: &NewNote) -> Result<(), Refusal> {
@@ -50,7 +62,7 @@ pub fn note(draft: &mut Draft, rights: &Rights, note: &NewNote) -> Result<(), Re
     if note.text.trim().is_empty() || note.text.chars().count() > MAX_NOTE_CHARACTERS {
         return Err(Refusal::invalid(
             "/text",
-            format!("must have 1 to {MAX_NOTE_CHARACTERS} characters"),
+            format!("must have 1 to {MAX_NOTE_CHARACTERS} characters, and not be blank"),
         ));
     }
     if side == Side::Applicant {
@@ -68,7 +80,7 @@ pub fn note(draft: &mut Draft, rights: &Rights, note: &NewNote) -> Result<(), Re
     }
     draft.write_note(note.text.clone());
     if side == Side::Applicant || note.shared == Some(true) {
-        draft.share_note(side)?;
+        draft.share_note(side, false)?;
     }
     draft.end_quiet_entry();
     draft.let_author_withdraw();
@@ -77,7 +89,7 @@ pub fn note(draft: &mut Draft, rights: &Rights, note: &NewNote) -> Result<(), Re
 
 impl Draft<'_> {
     /// An outcome's `tell`. With null or blank text it says nothing.
-    pub fn tell_applicant(&mut self, text: &Value) -> Result<(), Fault> {
+    pub fn tell_applicant(&mut self, text: &Value, actor: Option<&Rights>) -> Result<(), Fault> {
         if text.is_object() || text.is_array() {
             return Err(Fault::Impossible("`tell` did not give text".into()));
         }
@@ -90,7 +102,7 @@ impl Draft<'_> {
             return Ok(());
         }
         self.write_note(text);
-        self.share_note(Side::Office)
+        self.share_note(Side::Office, !actor.is_some_and(Rights::is_staff))
     }
 
     fn write_note(&mut self, text: String) {
@@ -98,12 +110,17 @@ impl Draft<'_> {
         self.entry.content.note = Some(text);
     }
 
-    fn share_note(&mut self, from: Side) -> Result<(), Fault> {
+    fn share_note(&mut self, from: Side, is_automatic: bool) -> Result<(), Fault> {
         let shared = SharedNote {
             number: self.case.shared_notes() + 1,
             from,
+            is_automatic,
         };
-        self.case.runtime.last_shared_note = Some(shared);
+        let conversation = self.case.runtime.conversation.get_or_insert_default();
+        conversation.notes = shared.number;
+        if !is_automatic {
+            conversation.awaits_reply = from == Side::Applicant;
+        }
         self.entry.shared = Some(shared);
         self.publish_about_case(self.case_type.fact_type("noted"), [("by", json!(from))])
     }

@@ -7,7 +7,7 @@ use crate::case::assignment::{check_person, person_named};
 use crate::case::commands::checks::{act_as, check_input, require_role};
 use crate::case::draft::Draft;
 use crate::case::variables::Extras;
-use crate::case::{Attempt, Case, OperationId, Refusal, Rights};
+use crate::case::{Attempt, AttemptName, Case, OperationId, RecordedVerb, Refusal, Rights};
 use crate::definition::{CaseType, LEAST_BUSY, Task};
 use crate::expr::JsonText;
 
@@ -18,7 +18,8 @@ pub struct TaskName {
     pub operation: Option<OperationId>,
 }
 
-#[derive(Debug, Clone, strum::IntoStaticStr)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
 pub enum TaskCommand {
     Complete,
     #[strum(serialize = "claim_task")]
@@ -45,7 +46,11 @@ pub fn decide(
         _ => &task.roles,
     };
     require_role(rights, roles, &name.step)?;
-    let attempt = open_attempt(&draft.case, name, rights.id())?;
+    let attempt = open_attempt(draft.before, name, rights.id())?;
+    draft.record_task(
+        rights,
+        RecordedVerb::Task(AttemptName::of(attempt), command.clone()),
+    );
     let operation = attempt.operation;
     let assignee = match command {
         TaskCommand::Complete => {

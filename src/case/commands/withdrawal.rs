@@ -14,6 +14,7 @@ pub enum Item {
     Note {
         sequence: i64,
         author: Option<String>,
+        is_shared: bool,
     },
 }
 
@@ -108,7 +109,20 @@ pub fn withdraw(draft: &mut Draft, rights: &Rights, item: &Item) -> Result<(), R
 
     match item {
         Item::Document(id) => withdraw_document(draft, rights, *id),
-        Item::Note { sequence, author } => {
+        Item::Note {
+            sequence,
+            author,
+            is_shared,
+        } => {
+            if let Some(conversation) = draft
+                .case
+                .runtime
+                .conversation
+                .as_mut()
+                .filter(|_| *is_shared)
+            {
+                conversation.withdrawn += 1;
+            }
             withdraw_note(draft, rights, *sequence, author.as_deref())
         }
     }?;

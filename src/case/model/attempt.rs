@@ -159,8 +159,8 @@ pub enum Route {
     Mail {
         peer: String,
         kinds: Vec<String>,
-        /// Those of these kinds that the case had when the mail was first sent.
-        documents: Vec<BlobId>,
+        /// Those of these kinds that the case had when the mail was first sent. Absent if a letter for it has failed.
+        documents: Option<Vec<BlobId>>,
     },
     Child {
         id: CaseId,

@@ -6,9 +6,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::calendar::Time;
-use crate::case::{BlobId, Command, Event, GateVerdict, LinkChange, MessageId, SharedNote, Verb};
+use crate::case::{
+    BlobId, Command, Event, GateVerdict, LinkChange, MessageId, Recorded, SharedNote, Verb,
+};
 use crate::expr::JsonText;
-use crate::names::StateName;
+use crate::names::{Role, StateName};
 use crate::telemetry::Trace;
 
 /// One line of a case's history.
@@ -79,6 +81,12 @@ pub struct Content {
     pub note: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub links: Vec<LinkChange>,
+    /// Present in the first entry of an input that the rules have read, unless format 1 has stored it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recorded: Option<Box<Recorded>>,
+    /// The member of each team whom `least_busy` has picked, if any.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub picked: Vec<(Role, Option<String>)>,
     /// Kept with the entry, so that they can be sent again as they were.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub facts: Vec<Fact>,

@@ -104,6 +104,9 @@ pub struct Actor {
     pub claims: Value,
     /// An operator under `/v1/ops`, who there sees every case of the tenant.
     pub is_operating: bool,
+    /// From the request's `Accept-Language`, most wanted first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub languages: Vec<String>,
 }
 
 impl Actor {

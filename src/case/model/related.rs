@@ -141,7 +141,7 @@ impl Purpose {
 }
 
 /// A link that a caller asks for, with what the engine has found under that number.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct WantedLink {
     pub name: String,
     /// The number or the id, as the caller has written it.

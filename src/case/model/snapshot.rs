@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use crate::calendar::{DueDate, Time};
 use crate::case::{
-    Attempt, CaseId, DeadlineClock, Document, Event, InboxId, Link, MessageId, OperationId,
-    OwnChanges, Parent, Pauses, Refusal, RunStart, SharedList, SharedNote, Side, Suspension,
-    WaitsFor, Withdrawals,
+    Attempt, CaseId, Conversation, DeadlineClock, Document, Event, InboxId, Link, MessageId,
+    OperationId, OwnChanges, Parent, Pauses, Refusal, RunStart, SharedList, Suspension, WaitsFor,
+    Withdrawals,
 };
 use crate::definition::{CaseType, NotBy};
 use crate::names::{Role, StateName, Tenant};
@@ -103,7 +103,7 @@ pub struct RuntimeState {
     #[serde(skip_serializing_if = "Withdrawals::is_empty")]
     pub withdrawals: Withdrawals,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_shared_note: Option<SharedNote>,
+    pub conversation: Option<Conversation>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub erase_at: Option<Time>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -329,14 +329,16 @@ impl Case {
     }
 
     pub fn shared_notes(&self) -> i64 {
-        self.runtime.last_shared_note.map_or(0, |note| note.number)
+        self.runtime
+            .conversation
+            .map_or(0, |conversation| conversation.notes)
     }
 
     /// Whether the applicant has written last.
     pub fn awaits_reply(&self) -> bool {
         self.runtime
-            .last_shared_note
-            .is_some_and(|note| note.from == Side::Applicant)
+            .conversation
+            .is_some_and(|conversation| conversation.awaits_reply)
     }
 
     pub fn needs_attention(&self) -> bool {

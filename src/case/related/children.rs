@@ -180,6 +180,7 @@ pub fn take_answer(draft: &mut Draft, event: &Event, from: &FromCase) -> Receive
         && attempt.undo.is_some()
     {
         // The child had refused its undo, and has now left nothing to undo.
+        draft.record_reply(event, attempt, Direction::Forward);
         draft.undo_succeeded(attempt.operation);
         return Received::Recorded(Disposition::APPLIED);
     }

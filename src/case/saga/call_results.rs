@@ -32,6 +32,9 @@ pub fn decide(
     )
     .knowing(verdicts);
     let is_of_step = result.call == attempt.message;
+    if !matches!(result.outcome, CallOutcome::TryAgain { .. }) {
+        draft.record_call(attempt, !is_of_step, &result.outcome);
+    }
     // Erasure no longer has to wait for this call.
     let ends_abandoned_call = is_of_step && attempt.call_ends_at.is_some();
     if ends_abandoned_call {

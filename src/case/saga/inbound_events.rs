@@ -117,6 +117,7 @@ fn open<'a>(draft: &mut Draft<'a>, outcomes: &'a Outcomes, event: &Event) -> Rec
     }
     draft.case.data = draft.case_type.data.with_defaults(&draft.case.data);
     draft.record_all_data();
+    draft.record_event(event);
     match draft.take(outcomes, Extras::of_event(event)) {
         Ok(()) => Received::Recorded(Disposition::APPLIED),
         Err(fault @ Fault::Misfit(_)) => Received::Dismissed(Disposition::rejected(fault)),
@@ -151,6 +152,7 @@ fn settle(draft: &mut Draft, event: &Event) -> Option<Disposition> {
         return None;
     }
     draft.entry.origin = Origin::of_event(event);
+    draft.record_event(event);
     if !fits {
         return Some(late(draft, event, rule));
     }

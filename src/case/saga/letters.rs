@@ -7,7 +7,6 @@ use crate::case::draft::Draft;
 use crate::case::saga::steps::Effect;
 use crate::case::variables::Extras;
 use crate::case::{Attempt, AttemptStatus, CASEWORK, Document, Fault, OperationId, Route};
-use crate::definition::LegKind;
 
 impl Draft<'_> {
     /// Ends the attempt with the peer's answer as a document. A new letter takes the place of the one before it,
@@ -42,41 +41,81 @@ impl Draft<'_> {
         self.succeed(operation, result, Extras::default())
     }
 
-    /// Whether this is a mail that would go without a letter that is still being made.
+    /// Letters of one kind are made one after the other, so that the one that was started last stands in the end.
+    /// A mail waits for those that were started before it.
     pub fn waits_for_a_letter(&self, operation: OperationId) -> bool {
-        let dispatch = self
-            .case
-            .attempt(operation)
-            .and_then(|attempt| attempt.dispatch.as_deref());
-        let Some(Route::Mail { kinds, .. }) = dispatch.map(|dispatch| &dispatch.route) else {
+        let Some(attempt) = self.case.attempt(operation) else {
             return false;
         };
-        let makes_one = |attempt: &Attempt| {
-            let leg = self
-                .case_type
-                .steps
-                .get(&attempt.step)
-                .and_then(|step| step.forward());
-            leg.is_some_and(|leg| matches!(&leg.kind, LegKind::Post { attach: Some(kind), .. } if kinds.contains(kind)))
+        let Some(kind) = self.letter_kind(attempt) else {
+            return self.letters_of_mail(attempt) == Letters::UnderWay;
         };
-        let mut attempts = self.case.runtime.attempts.iter();
-        attempts.any(|attempt| {
-            matches!(
-                attempt.status,
-                AttemptStatus::Pending | AttemptStatus::Stuck
-            ) && makes_one(attempt)
-        })
+        let mut earlier = self
+            .case
+            .runtime
+            .attempts
+            .iter()
+            .take_while(|other| other.operation != operation);
+        attempt.item.is_none()
+            && earlier.any(|other| other.is_pending() && self.letter_kind(other) == Some(kind))
+    }
+
+    fn letter_kind(&self, attempt: &Attempt) -> Option<&str> {
+        self.case_type.steps.get(&attempt.step)?.letter_kind()
+    }
+
+    fn letters_of_mail(&self, mail: &Attempt) -> Letters {
+        let Some(Route::Mail { kinds, .. }) =
+            mail.dispatch.as_ref().map(|dispatch| &dispatch.route)
+        else {
+            return Letters::Made;
+        };
+        let mut worst = Letters::Made;
+        for kind in kinds {
+            let letters = self.case.runtime.attempts.iter().filter(|each| {
+                self.letter_kind(each) == Some(kind) && each.started_at <= mail.started_at
+            });
+            let latest = letters.clone().map(|letter| letter.started_at).max();
+            for letter in
+                letters.filter(|letter| !letter.is_settled() || Some(letter.started_at) == latest)
+            {
+                // An operator's retry is a later attempt. But if there is a later mail too, that attempt is for it.
+                let retried = self.successor(letter).filter(|_| {
+                    !has_document(letter) && letter.is_settled() && self.successor(mail).is_none()
+                });
+                let letter = retried.unwrap_or(letter);
+                worst = worst.max(match letter.is_settled() {
+                    false => Letters::UnderWay,
+                    true if has_document(letter) => Letters::Made,
+                    true => Letters::Missing,
+                });
+            }
+        }
+        worst
+    }
+
+    /// The latest attempt of the same step and item, if that is another.
+    fn successor(&self, attempt: &Attempt) -> Option<&Attempt> {
+        let latest = self
+            .case
+            .runtime
+            .attempts
+            .iter()
+            .rfind(|other| other.step == attempt.step && other.key() == attempt.key());
+        latest.filter(|latest| latest.operation != attempt.operation)
     }
 
     /// They are chosen once, so that every try of a mail is the same mail.
     pub fn choose_attachments(&mut self, operation: OperationId) {
-        let dispatch = self
+        let Some(mail) = self
             .case
             .attempt(operation)
-            .and_then(|attempt| attempt.dispatch.as_deref());
-        let Some(Route::Mail { kinds, .. }) = dispatch
-            .filter(|dispatch| dispatch.sent.is_none())
-            .map(|dispatch| &dispatch.route)
+            .filter(|attempt| attempt.is_queued())
+        else {
+            return;
+        };
+        let Some(Route::Mail { kinds, .. }) =
+            mail.dispatch.as_ref().map(|dispatch| &dispatch.route)
         else {
             return;
         };
@@ -84,7 +123,8 @@ impl Draft<'_> {
             .case
             .current_documents()
             .filter(|document| kinds.contains(&document.kind));
-        let chosen = wanted.map(|document| document.id).collect();
+        let chosen = (self.letters_of_mail(mail) == Letters::Made)
+            .then(|| wanted.map(|document| document.id).collect());
         self.edit(operation, |attempt| {
             if let Some(Route::Mail { documents, .. }) = attempt
                 .dispatch
@@ -95,4 +135,16 @@ impl Draft<'_> {
             }
         });
     }
+}
+
+/// How the letters stand that a mail is to carry.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Letters {
+    Made,
+    Missing,
+    UnderWay,
+}
+
+fn has_document(letter: &Attempt) -> bool {
+    letter.status == AttemptStatus::Done && letter.result["document"].is_string()
 }

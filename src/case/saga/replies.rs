@@ -83,6 +83,7 @@ pub fn answer_from_child(
 }
 
 fn take_reply(draft: &mut Draft, question: &Question, event: &Event) -> Disposition {
+    draft.record_reply(event, question.attempt, question.direction);
     match question.direction {
         Direction::Forward => answer(draft, question, event),
         Direction::Undo => answer_undo(draft, question, event),

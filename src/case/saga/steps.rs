@@ -273,7 +273,7 @@ impl<'a> Draft<'a> {
             LegKind::Mail { attach } => Ok(Route::Mail {
                 peer: step.peer.clone(),
                 kinds: attach.clone(),
-                documents: Vec::new(),
+                documents: None,
             }),
             LegKind::Post {
                 path,

@@ -12,7 +12,7 @@ use crate::expr::Template;
 impl Draft<'_> {
     /// Starts, pauses, resumes or stops each clock for the state that the case is in now.
     pub fn move_clocks(&mut self) -> Result<(), Fault> {
-        let calendar = &self.case_type.calendar;
+        let calendar = self.calendar();
         for (name, deadline) in &self.case_type.deadlines {
             let runs = self.case.state.is_among(&deadline.runs_in);
             let pauses = self.case.state.is_among(&deadline.paused_in);
@@ -65,7 +65,7 @@ impl Draft<'_> {
         let started_at = since.filter(|_| !is_unchanged).unwrap_or(self.now);
         let before = self.date_of("before", &deadline.before)?;
         let mut clock = DeadlineClock::start(
-            &self.case_type.calendar,
+            self.calendar(),
             started_at,
             before,
             self.length_of(&deadline.within)?,
@@ -84,10 +84,7 @@ impl Draft<'_> {
             return Ok(None);
         };
         let value = self.render(template, Extras::default())?;
-        match value
-            .as_str()
-            .and_then(|text| self.case_type.calendar.read(text))
-        {
+        match value.as_str().and_then(|text| self.calendar().read(text)) {
             Some(time) => Ok(Some(time)),
             None => Err(Fault::Impossible(format!(
                 "`{key}` gave no date such as 2027-03-01, nor a time"
@@ -125,7 +122,7 @@ impl Draft<'_> {
                 .get(name)
                 .and_then(|deadline| deadline.warn)
             {
-                let warn_at = self.case_type.calendar.before(clock.term.due, notice);
+                let warn_at = self.calendar().before(clock.term.due, notice);
                 // A date that has moved far enough away gets a new warning.
                 clock.has_warned &= warn_at <= self.now;
                 if !clock.has_warned {
@@ -146,7 +143,7 @@ impl Draft<'_> {
                 )));
             }
         };
-        clock.extend(&self.case_type.calendar, Extension { at: self.now, by });
+        clock.extend(self.calendar(), Extension { at: self.now, by });
         self.remark(format!("the deadline `{name}` is extended by {by}"));
         self.set_clock(name, clock);
         Ok(())

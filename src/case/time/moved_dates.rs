@@ -105,7 +105,7 @@ impl Draft<'_> {
             clock.before = changed(old.before, new.before).or(clock.before);
             clock.within = changed(old.within, new.within).unwrap_or(clock.within);
             if self.case.runtime.clocks.get(name) != Some(&clock) {
-                let mut moved = clock.recalculated(&self.case_type.calendar);
+                let mut moved = clock.recalculated(self.calendar());
                 // It has expired once, and must not do so again for the same term.
                 if clock.status == ClockStatus::Expired && moved.has_run_out(self.now) {
                     moved.status = ClockStatus::Expired;
@@ -131,7 +131,7 @@ impl Draft<'_> {
 
     /// Works dates out again by today's calendar, and tells whether any has changed.
     pub fn recalculate(&mut self, which: Recalculation) -> bool {
-        let calendar = &self.case_type.calendar;
+        let calendar = self.calendar();
         let remarks = self.entry.remarks.len();
         let is_wanted = |clock: &DeadlineClock| {
             clock.is_open() && (which == Recalculation::All || clock.term.provisional)
@@ -192,7 +192,7 @@ impl Draft<'_> {
             Some(remaining) => format!("paused with {remaining} left{provisional}"),
             None => format!(
                 "due on {}{provisional}",
-                self.case_type.calendar.date(clock.term.due)
+                self.calendar().date(clock.term.due)
             ),
         }
     }
@@ -204,7 +204,7 @@ impl Draft<'_> {
         else {
             return;
         };
-        let calendar = &self.case_type.calendar;
+        let calendar = self.calendar();
         let was = match self.case.timeout_at() {
             Some(due) => format!("on {}", calendar.date(due)),
             None => "parked".into(),
@@ -233,12 +233,12 @@ impl Draft<'_> {
         };
         let mut due = since;
         for _ in 0..count {
-            due = self.case_type.calendar.term(due, remind.every).due;
+            due = self.calendar().term(due, remind.every).due;
         }
         self.arm(TimerKind::Remind(count), due);
         self.remark(format!(
             "the next reminder is now on {}",
-            self.case_type.calendar.date(due)
+            self.calendar().date(due)
         ));
     }
 }

@@ -28,7 +28,7 @@ impl Draft<'_> {
         }
         let term = task
             .due
-            .map(|period| self.case_type.calendar.term(self.now, period));
+            .map(|period| self.calendar().term(self.now, period));
         Ok(OpenTask {
             due: term.map(|term| term.due),
             is_provisional: term.is_some_and(|term| term.provisional),
@@ -77,7 +77,7 @@ impl Draft<'_> {
         {
             let term = open
                 .pauses
-                .term(&case_type.calendar, attempt.started_at, period);
+                .term(self.calendar(), attempt.started_at, period);
             if term.provisional {
                 return Err(provisional_date());
             }

@@ -173,7 +173,7 @@ impl Draft<'_> {
             let since = self.start_of_timer(&remind.since)?;
             self.arm(
                 TimerKind::Remind(1),
-                self.case_type.calendar.term(since, remind.every).due,
+                self.calendar().term(since, remind.every).due,
             );
         }
         Ok(())
@@ -197,11 +197,7 @@ impl Draft<'_> {
 
     /// Gives its date.
     pub fn arm_timeout(&mut self, after: Period, since: Time) -> Time {
-        let term = self
-            .case
-            .runtime
-            .pauses
-            .term(&self.case_type.calendar, since, after);
+        let term = self.case.runtime.pauses.term(self.calendar(), since, after);
         self.case.runtime.timeout = match after {
             Period::Exact(_) => None,
             _ => Some(Timeout { since, term }),
@@ -262,7 +258,7 @@ impl Draft<'_> {
     /// Counted from when the last one was due, so that the days do not slip. If that has passed
     /// too, as after an outage, it is counted from now, so that the missed ones do not come in a burst.
     fn next_reminder(&self, remind: &Remind, last: Time) -> Time {
-        let after = |start| self.case_type.calendar.term(start, remind.every).due;
+        let after = |start| self.calendar().term(start, remind.every).due;
         let next = after(last);
         if next > self.now {
             next

@@ -213,7 +213,12 @@ impl Expectation {
             .runtime
             .clocks
             .iter()
-            .map(|(name, clock)| (name, json!(DeadlineView::new(clock, &case_type.calendar))))
+            .map(|(name, clock)| {
+                (
+                    name,
+                    json!(DeadlineView::new(clock, case_type.calendar(&case.tenant))),
+                )
+            })
             .collect();
         let mut differences = Vec::new();
         for (key, expected, found) in [

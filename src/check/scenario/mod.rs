@@ -26,6 +26,8 @@ pub struct Scenarios {
     type_name: String,
     /// When each scenario begins. Monday 4 January 2027, 09:00, by default.
     start: Option<String>,
+    /// Whose settings and calendar apply. The tenant `default` by default.
+    tenant: Option<String>,
     /// By id. Anyone else has their id as their one role.
     #[serde(default)]
     actors: IndexMap<String, Character>,

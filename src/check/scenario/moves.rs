@@ -10,7 +10,7 @@ use super::{Character, Move, require_known};
 use crate::calendar::Period;
 use crate::case::*;
 use crate::config::Finding;
-use crate::definition::{CREATE, Direction};
+use crate::definition::{CREATE, Direction, NO_ADDRESS, mail_address};
 use crate::expr::json::plain;
 use crate::names::Role;
 use crate::peers::ends_a_post;
@@ -250,10 +250,11 @@ impl Player<'_> {
         };
         Arc::new(Actor {
             id: id.into(),
-            tenant: DEFAULT_TENANT.into(),
+            tenant: self.driver.case.tenant.clone(),
             roles: roles.into_iter().map(Role::from).collect(),
             claims,
             is_operating: false,
+            languages: Vec::new(),
         })
     }
 
@@ -378,7 +379,32 @@ impl Player<'_> {
             return self.answer_of_child(*id, purpose, status, &body);
         }
         let is_mail = matches!(dispatch.route, Route::Mail { .. });
+        let recipients = self
+            .driver
+            .case
+            .attempt(operation)
+            .map(|attempt| attempt.data.parse()["to"].take())
+            .unwrap_or_default();
         let outcome = match status {
+            _ if is_mail
+                && recipients
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .any(|each| mail_address(each).is_none()) =>
+            {
+                CallOutcome::Impossible(NO_ADDRESS.into())
+            }
+            _ if matches!(
+                dispatch.route,
+                Route::Mail {
+                    documents: None,
+                    ..
+                }
+            ) =>
+            {
+                CallOutcome::Impossible("its letter was not made".into())
+            }
             200..300
                 if let Route::Post {
                     attach: Some(kind), ..

@@ -6,7 +6,7 @@ use uuid::Uuid;
 use super::player::Player;
 use super::{Move, require_known};
 use crate::case::*;
-use crate::check::InMemoryCase;
+
 use crate::config::Finding;
 use crate::definition::{CREATE, CaseType, PARENT};
 use crate::engine::digest;

@@ -9,10 +9,11 @@ use serde_json::Value;
 use super::moves::Happening;
 use super::{Character, GateStub, Move, Scenarios};
 use crate::case::*;
-use crate::check::in_memory_case::{Applied, InMemoryCase, Stall};
+
 use crate::config::{Config, Finding};
 use crate::definition::{CaseType, Definition, OutcomeId};
 use crate::expr::json::plain;
+use crate::names::Tenant;
 
 const START: &str = "2027-01-04T09:00:00";
 
@@ -42,8 +43,9 @@ impl<'a> Player<'a> {
         case_type: &Arc<CaseType>,
         file: &'a Scenarios,
     ) -> Result<Self, Finding> {
+        let tenant = Tenant::from(file.tenant.as_deref().unwrap_or(DEFAULT_TENANT));
         let now = case_type
-            .calendar
+            .calendar(&tenant)
             .read(file.start.as_deref().unwrap_or(START));
         let now = now.ok_or_else(|| {
             Finding::new(["start"], format!("this is not a time such as {START}"))
@@ -55,6 +57,7 @@ impl<'a> Player<'a> {
             actors: &file.actors,
             driver: InMemoryCase::new(case_type.clone(), number, "", now),
         };
+        player.driver.case.tenant = tenant;
         for id in file.actors.keys() {
             for role in &player.actor(id).roles {
                 player
@@ -76,7 +79,14 @@ impl<'a> Player<'a> {
         let mut end = self.driver.now;
         match self.interpret(next)? {
             Happening::Input(input) => applied = self.apply(&input)?,
-            Happening::Wait(period) => end = self.driver.case_type.calendar.term(end, period).due,
+            Happening::Wait(period) => {
+                end = self
+                    .driver
+                    .case_type
+                    .calendar(&self.driver.case.tenant)
+                    .term(end, period)
+                    .due
+            }
             Happening::Nothing => {}
         }
         self.driver.wait_until(end)?;
@@ -131,8 +141,8 @@ impl<'a> Player<'a> {
             Input::Event(event, _) if case.is_unopened() && event.from_case.is_none() => {
                 if let Err(disposition) = self.open_by(event) {
                     return Ok(Applied {
-                        refusal: None,
                         disposition: Some(disposition),
+                        ..Applied::default()
                     });
                 }
             }

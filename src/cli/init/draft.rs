@@ -305,6 +305,7 @@ impl<'a> Plan<'a> {
             roles: Vec::new(),
             claims: Default::default(),
             is_operating: true,
+            languages: Vec::new(),
         });
         let mut trial = Trial::default();
         let mut take = |Line { number, row }| {
@@ -339,6 +340,7 @@ impl<'a> Plan<'a> {
             &map,
             &Options::default(),
             &case_type,
+            crate::names::DEFAULT_TENANT,
             &mut take,
         )
         .map_err(|reason| anyhow!(reason))?;

@@ -5,7 +5,7 @@ use jsonptr::{Pointer, PointerBuf};
 use serde_json::{Value, json};
 
 use crate::console::display;
-use crate::expr::json::parse;
+use crate::expr::json::{parse, plain};
 
 /// A schema may contain itself. What lies deeper than this, or beyond so many fields, is typed as JSON.
 const MAX_DEPTH: usize = 3;
@@ -37,7 +37,12 @@ pub enum Control {
 /// The fields that a caller can supply, each filled with its default.
 pub fn fields_of(schema: &Value) -> Vec<Field> {
     let mut fields = Vec::new();
-    collect(schema, schema, None, &mut fields);
+    collect(
+        schema,
+        &with_reference_resolved(schema, schema),
+        None,
+        &mut fields,
+    );
     fields
 }
 
@@ -83,10 +88,10 @@ fn with_reference_resolved(root: &Value, written: &Value) -> Value {
 impl Control {
     fn of(schema: &Value) -> Self {
         if let Some(values) = schema["enum"].as_array() {
-            return Self::choice(values);
+            return Self::choice(values, &schema["x-labels"]);
         }
         match main_type(schema) {
-            Some("boolean") => Self::choice(&[true.into(), false.into()]),
+            Some("boolean") => Self::choice(&[true.into(), false.into()], &Value::Null),
             Some("integer" | "number") => Self::Line("number"),
             Some("string") => match schema["format"].as_str() {
                 Some("date") => Self::Line("date"),
@@ -99,8 +104,9 @@ impl Control {
         }
     }
 
-    fn choice(values: &[Value]) -> Self {
+    fn choice(values: &[Value], labels: &Value) -> Self {
         let label = |value: &Value| match value {
+            _ if let Some(label) = labels[plain(value)].as_str() => label.into(),
             Value::String(name) if *name == name.to_lowercase() => display::in_words(name),
             _ => display::value(value),
         };

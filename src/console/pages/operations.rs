@@ -61,7 +61,7 @@ pub async fn overview(session: Session) -> PageResult {
         let name = &case_type.name;
         types.push((
             name.clone(),
-            display::title(case_type.title.as_ref().unwrap_or(name), name),
+            display::title(case_type.title.as_deref().unwrap_or(name), name),
         ));
     }
     let health = session.try_get("/health").await?;

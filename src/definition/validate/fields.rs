@@ -7,6 +7,7 @@ use crate::expr::Template;
 const CASE: &[&str] = &[
     "id",
     "number",
+    "tenant",
     "reference",
     "state",
     "createdBy",
@@ -31,6 +32,11 @@ impl Check<'_> {
                 "deadline",
                 name,
                 case_type.deadlines.keys().map(String::as_str),
+            ),
+            ["settings", name, ..] => self.known(
+                "setting",
+                name,
+                case_type.settings.keys().map(String::as_str),
             ),
             ["with", name, ..] => self.read_handed(name),
             ["links", name, ..] => drop(self.link_name(name)),

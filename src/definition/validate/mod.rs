@@ -60,6 +60,15 @@ impl<'a> Check<'a> {
         self.at("version", |check| {
             check.require(case_type.version >= 1, "versions count from 1")
         });
+        self.at("include", |check| {
+            check.require(
+                case_type.include.is_empty(),
+                "parts can be included only by a file of a project",
+            )
+        });
+        self.each("settings", &case_type.settings, |check, name, _| {
+            check.name(name)
+        });
         self.at("prefix", |check| check.name(&case_type.prefix()));
         if let Some(name) = case_type.missing_calendar(config) {
             self.at("calendar", |check| {

@@ -15,6 +15,7 @@ const EVERYWHERE: &[&str] = &[
     "deadlines",
     "documents",
     "links",
+    "settings",
     "now",
 ];
 
@@ -111,6 +112,13 @@ impl Check<'_> {
             check.require(tells_text, "`tell` takes text")
         });
         self.all_known("undo", "step", &outcome.undo, &case_type.steps);
+        self.all_known("keep", "step", &outcome.keep, &case_type.steps);
+        self.items("keep", &outcome.keep, |check, name| {
+            check.require(
+                !outcome.undo.contains(name),
+                "this outcome undoes that step",
+            )
+        });
         self.items("undo", &outcome.undo, |check, name| {
             check.require(
                 case_type

@@ -3,7 +3,9 @@
 use itertools::Itertools;
 
 use super::Check;
-use crate::definition::{Direction, EventRule, Leg, LegKind, PeerStep, Step, StepKind, Task};
+use crate::definition::{
+    Direction, EventRule, Leg, LegKind, NO_ADDRESS, PeerStep, Step, StepKind, Task, mail_address,
+};
 use crate::expr::{Expression, Template};
 
 impl Check<'_> {
@@ -119,13 +121,11 @@ impl Check<'_> {
         match as_peer_step.peer.as_str() {
             // A missing `peer` is among the step's own mistakes.
             "" if !step.mistakes.is_empty() || step.child_type().is_some() => {}
-            peer if matches!(as_peer_step.forward.kind, LegKind::Mail { .. }) => {
-                self.mail_peer(peer)
-            }
+            peer if step.is_mail() => self.mail_peer(peer),
             peer if step.legs().any(Leg::is_post) => self.http_peer(peer),
             peer => self.peer(peer),
         }
-        let is_mail = matches!(as_peer_step.forward.kind, LegKind::Mail { .. });
+        let is_mail = step.is_mail();
         self.template(
             if is_mail { "mail" } else { "data" },
             &as_peer_step.data,
@@ -147,6 +147,20 @@ impl Check<'_> {
                 self.at("request", |check| check.event_type(event_type))
             }
             LegKind::Mail { attach } => {
+                let fields = step
+                    .as_peer_step()
+                    .iter()
+                    .flat_map(|step| &step.data)
+                    .flat_map(Template::leaves)
+                    .collect_vec();
+                if let Some((_, Template::List(recipients))) = fields.first() {
+                    let is_wrong = |each: &Template| matches!(each, Template::Literal(text) if mail_address(text).is_none());
+                    self.at("mail", |check| {
+                        check.at("to", |check| {
+                            check.require(!recipients.iter().any(is_wrong), NO_ADDRESS)
+                        })
+                    });
+                }
                 let kinds = &self.case_type.documents;
                 self.at("mail", |check| {
                     check.all_known("attach", "kind of document", attach, kinds)

@@ -11,6 +11,7 @@ use super::source::{Cell, Record, unnamed};
 use super::spelling::{find_spelled, folded};
 use super::target::Target;
 use super::values::{Conventions, Kind};
+use crate::calendar::Calendar;
 use crate::config::{Finding, suggestion};
 use crate::definition::CaseType;
 use crate::expr::{Binding, Template};
@@ -33,6 +34,8 @@ const DERIVED: [&str; 11] = [
 /// How to read the records of one file.
 pub struct Layout<'a> {
     names: Vec<String>,
+    /// Dates are read in its zone.
+    pub calendar: &'a Calendar,
     pub columns: Vec<Column<'a>>,
     /// The columns without a name that nothing reads. A row with a value in one is refused.
     pub unnamed: Vec<usize>,
@@ -57,8 +60,14 @@ enum Origin<'a> {
 
 impl<'a> Layout<'a> {
     /// Reports all of the map's mistakes at once, and then all unknown columns at once.
-    pub fn new(names: &[String], map: &'a ImportMap, case_type: &CaseType) -> Result<Self, String> {
+    pub fn new(
+        names: &[String],
+        map: &'a ImportMap,
+        case_type: &CaseType,
+        calendar: &'a Calendar,
+    ) -> Result<Self, String> {
         let mut layout = Self {
+            calendar,
             names: names.to_vec(),
             columns: Vec::new(),
             unnamed: Vec::new(),

@@ -25,6 +25,7 @@ pub fn read_file(
     map: &ImportMap,
     options: &Options,
     case_type: &CaseType,
+    tenant: &str,
     take: &mut dyn FnMut(Line) -> Result<(), String>,
 ) -> Result<(), String> {
     map.report(map.findings(case_type))?;
@@ -34,7 +35,7 @@ pub fn read_file(
         is_expected: &|name| is_expected(name, map, case_type),
     };
     let mut source = Source::open(file, &hints)?;
-    let mut layout = Layout::new(&source.columns, map, case_type)?;
+    let mut layout = Layout::new(&source.columns, map, case_type, case_type.calendar(tenant))?;
     let names = survey(&mut source, &mut layout)?;
     settle_conventions(&mut layout, &source, map, options);
     if map.events.is_some() {

@@ -11,7 +11,7 @@ use super::source::{Cell, Record};
 use super::spelling::find_spelled;
 use super::target::Target;
 use super::values::Conventions;
-use crate::calendar::Time;
+use crate::calendar::{Calendar, Time};
 use crate::case::{Imported, PastEntry, is_number, is_reference, reference_key};
 use crate::definition::CaseType;
 use crate::expr::json::{self, plain};
@@ -97,6 +97,7 @@ impl Parts {
         layout: &Layout,
         case_type: &CaseType,
     ) -> Result<Self, String> {
+        let calendar = layout.calendar;
         if let Some(fault) = &record.fault {
             return Err(fault.clone());
         }
@@ -116,7 +117,7 @@ impl Parts {
             .partition(|(column, _)| column.target == Target::Data);
         for (column, cell) in whole.into_iter().chain(others) {
             parts
-                .fill(column, cell, case_type)
+                .fill(column, cell, case_type, calendar)
                 .map_err(|reason| format!("{}: {reason}", column.name))?;
         }
         let says_what_happened =
@@ -127,7 +128,13 @@ impl Parts {
         Ok(parts)
     }
 
-    fn fill(&mut self, column: &Column, cell: &Cell, case_type: &CaseType) -> Result<(), String> {
+    fn fill(
+        &mut self,
+        column: &Column,
+        cell: &Cell,
+        case_type: &CaseType,
+        calendar: &Calendar,
+    ) -> Result<(), String> {
         // An export repeats in `data` each value that its own column cannot show exactly. That
         // value counts unless someone has changed the column since.
         if let Target::Field(field) = &column.target
@@ -138,10 +145,7 @@ impl Parts {
         {
             return Ok(());
         }
-        let Some(value) = column
-            .kind
-            .read(cell, &column.conventions, &case_type.calendar)?
-        else {
+        let Some(value) = column.kind.read(cell, &column.conventions, calendar)? else {
             return Ok(());
         };
         json::check(&value).map_err(|error| error.to_string())?;
@@ -151,7 +155,7 @@ impl Parts {
                 .map(str::to_owned)
                 .ok_or("it is a list or an object, and not text")
         };
-        let time = || column.conventions.time(&text()?, &case_type.calendar);
+        let time = || column.conventions.time(&text()?, calendar);
         match &column.target {
             Target::Number => self.number = Some(text()?.trim().into()),
             Target::Reference => self.reference = Some(text()?),
@@ -167,7 +171,9 @@ impl Parts {
             Target::Action => self.action = Some(action_named(&text()?, case_type)),
             Target::Actor => self.actor = Some(text()?),
             Target::Note => self.note = Some(text()?),
-            Target::History => self.history = history(value, &column.conventions, case_type)?,
+            Target::History => {
+                self.history = history(value, &column.conventions, case_type, calendar)?
+            }
             Target::Performed => {
                 self.performed = serde_json::from_value(value)
                     .map_err(|_| r#"write who did each action, as {"approve": ["ann"]}"#)?;
@@ -234,13 +240,14 @@ fn history(
     entries: Value,
     conventions: &Conventions,
     case_type: &CaseType,
+    calendar: &Calendar,
 ) -> Result<Vec<PastEntry>, String> {
     let entries: Vec<WrittenEntry> = serde_path_to_error::deserialize(entries).map_err(|error| {
         format!("at `{}`, expected a list of objects with `at`, and perhaps `actor`, `action`, `to` and `note`, each as text", error.path())
     })?;
     let past = |entry: WrittenEntry| {
         Ok(PastEntry {
-            at: conventions.time(&entry.at, &case_type.calendar)?,
+            at: conventions.time(&entry.at, calendar)?,
             actor: entry.actor,
             action: entry.action.map(|action| action_named(&action, case_type)),
             to: entry.to.map(|to| state_named(&to, case_type)),

@@ -9,6 +9,7 @@ use crate::case::Refusal;
 use crate::definition::CaseType;
 use crate::engine::{Engine, Failure};
 use crate::expr::json::to_text;
+use crate::names::Tenant;
 
 const ROWS_IN_A_CHUNK: usize = 500;
 const CHUNK_BYTES: usize = 1 << 20;
@@ -16,6 +17,7 @@ const CHUNK_BYTES: usize = 1 << 20;
 /// A mistake in one row is reported by the job. One that spoils the whole file, such as in its header, is refused here.
 pub async fn prepare(
     engine: &Engine,
+    tenant: Tenant,
     options: Options,
     map: ImportMap,
     file: File,
@@ -34,7 +36,7 @@ pub async fn prepare(
         last_number: None,
     };
     let reading = tokio::task::spawn_blocking(move || {
-        read_chunks(&mut import, &map, &case_type, file, &chunks).map(|()| import)
+        read_chunks(&mut import, &map, &case_type, &tenant, file, &chunks).map(|()| import)
     });
     let stored = async {
         let mut position = 0;
@@ -62,6 +64,7 @@ fn read_chunks(
     import: &mut Import,
     map: &ImportMap,
     case_type: &CaseType,
+    tenant: &str,
     file: File,
     chunks: &mpsc::Sender<String>,
 ) -> Result<(), String> {
@@ -73,7 +76,7 @@ fn read_chunks(
     let prefix = case_type.prefix();
     let mut lines = Vec::new();
     let mut bytes = 0;
-    read_file(file, map, &import.options, case_type, &mut |line| {
+    read_file(file, map, &import.options, case_type, tenant, &mut |line| {
         let own_number = line.row.as_ref().ok().and_then(|row| row.count_in(&prefix));
         import.last_number = import.last_number.max(own_number);
         import.count += 1;

@@ -115,7 +115,7 @@ impl Report {
 
         let time = |pointer: &str, text: &Option<String>| {
             let read = |text| {
-                newest.calendar.read(text).ok_or_else(|| {
+                newest.calendar(&actor.tenant).read(text).ok_or_else(|| {
                     Refusal::invalid(pointer, "is not a date or a time, such as 2027-03-01")
                 })
             };
@@ -172,7 +172,7 @@ impl Report {
             .collect_vec();
         let mut bytes = match self.format {
             Format::Json => {
-                let head = json!({"type": self.type_name, "by": self.by, "zone": plan.newest.calendar.zone_name()}).to_string();
+                let head = json!({"type": self.type_name, "by": self.by, "zone": plan.newest.calendar(&runner.actor.tenant).zone_name()}).to_string();
                 format!("{},\"rows\":[", head.strip_suffix('}').unwrap_or_default()).into_bytes()
             }
             Format::Csv => table(BYTE_ORDER_MARK, [rows::COLUMNS.map(String::from).to_vec()])?,
@@ -210,7 +210,7 @@ impl Report {
             .from
             .or(page.first().map(|first| first.created_at()))
             .unwrap_or(plan.until);
-        let calendar = &plan.newest.calendar;
+        let calendar = plan.newest.calendar(&plan.filter.tenant);
         let mut tally = Tally::new(
             calendar.clone(),
             Periods::new(calendar, from, plan.until, self.every),

@@ -1,15 +1,17 @@
 //! One try of a mail: puts it together, with its documents, and hands it to the server.
 
 use futures_util::TryStreamExt;
+use itertools::Itertools;
+use lettre::Message;
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
 use lettre::message::{Attachment, Mailbox, MessageBuilder, MultiPart, SinglePart};
-use lettre::{Address, Message};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use super::{bare_call, database_failed};
 use crate::calendar::Time;
 use crate::case::{BlobId, CallOutcome, Document};
+use crate::definition::{NO_ADDRESS, mail_address};
 use crate::engine::Engine;
 use crate::expr::json::plain;
 use crate::message::Call;
@@ -62,6 +64,11 @@ impl Mailer {
             .cloned()
             .collect();
         drop(case);
+        if documents.len() < wanted.len() {
+            return Ok(CallOutcome::Impossible(
+                "a document that it attaches has been withdrawn".into(),
+            ));
+        }
         let bytes =
             u32::try_from(documents.iter().map(|each| each.size).sum::<u64>()).unwrap_or(u32::MAX);
         if bytes > MAX_ATTACHED_BYTES {
@@ -104,10 +111,24 @@ impl Mailer {
         let response = engine.peers.call(&sending).await?;
         match response.status {
             status @ 400..500 => Err(CallError::unsent(format!("it answered {status}"))),
-            status @ 500.. => Ok(CallOutcome::Refused {
-                status,
-                body: response.json().unwrap_or_default(),
-            }),
+            status @ 500.. => {
+                // Servers repeat the address, and an operator reads this reason without being shown the case's data.
+                let said = plain(&response.json().unwrap_or_default()["reason"]);
+                let reason = said
+                    .split(' ')
+                    .map(|word| {
+                        if word.contains('@') {
+                            "(address)"
+                        } else {
+                            word
+                        }
+                    })
+                    .join(" ");
+                Ok(CallOutcome::Refused {
+                    status,
+                    body: json!({"status": status, "reason": reason}),
+                })
+            }
             _ => {
                 let ids: Vec<BlobId> = documents.iter().map(|document| document.id).collect();
                 Ok(CallOutcome::Accepted(
@@ -136,11 +157,7 @@ fn headers(
             "auto-generated".into(),
         ));
     for recipient in mail["to"].as_array().into_iter().flatten() {
-        let text = recipient.as_str().map(str::trim);
-        let plain_text =
-            text.filter(|text| !text.contains(|c: char| c.is_control() || "\"<>,;".contains(c)));
-        let address: Option<Address> = plain_text.and_then(|text| text.parse().ok());
-        builder = builder.to(address.ok_or("a recipient is not one mail address")?.into());
+        builder = builder.to(mail_address(recipient).ok_or(NO_ADDRESS)?.into());
     }
     Ok(builder)
 }

@@ -60,9 +60,15 @@ async fn make(engine: Arc<Engine>, mailer: Arc<Mailer>, call: Call, _memory: Cla
             status,
             attach,
         } => post::post(&engine, &call, path, status.as_deref(), attach.as_deref()).await,
-        CallTarget::Mail { date, documents } => {
-            Box::pin(mailer.send(&engine, &call, *date, documents)).await
-        }
+        CallTarget::Mail {
+            documents: None, ..
+        } => Ok(CallOutcome::Impossible(
+            "the letter that it attaches was not made".into(),
+        )),
+        CallTarget::Mail {
+            date,
+            documents: Some(documents),
+        } => Box::pin(mailer.send(&engine, &call, *date, documents)).await,
     };
     let outcome = outcome.unwrap_or_else(|error| CallOutcome::TryAgain {
         may_have_arrived: error.may_have_arrived,

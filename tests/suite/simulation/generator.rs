@@ -91,7 +91,9 @@ fn single_step(name: &str, random: &mut StdRng) -> Value {
     let replies = |leg: &str| json!({"done": format!("{name}.{leg}done"), "failed": format!("{name}.{leg}failed")});
     let (mut step, mut undo) = (replies(""), replies("undo-"));
     match random.random_range(0..9) {
-        8 => return json!({"peer": "mail", "mail": {"to": "a@example.org", "subject": "s", "text": "t", "attach": ["letter"]}}),
+        8 => {
+            return json!({"peer": "mail", "mail": {"to": "a@example.org", "subject": "s", "text": "t", "attach": ["letter"]}});
+        }
         7 => return json!({"peer": "letters", "post": "/letter", "attach": "letter"}),
         6 if random.random_bool(0.8) => {
             return json!({"case": "generated", "undo": {"action": "cancel"}});
@@ -147,9 +149,7 @@ impl Draft<'_> {
 
     fn outcome_with(&mut self, mut outcome: Value) -> Value {
         outcome["undo"] = json!(self.some_steps(0.3, |step| step["undo"].is_object()));
-        let started = self.some_steps(0.1, |step| {
-            !is_reaction(step) && step["task"].is_null()
-        });
+        let started = self.some_steps(0.1, |step| !is_reaction(step) && step["task"].is_null());
         outcome["start"] = if self.random.random_bool(0.5) {
             json!(started)
         } else {

@@ -367,7 +367,9 @@ impl<'a> History<'a> {
                         "id": uuid::Uuid::new_v4(), "kind": kind, "name": "letter", "media": "application/pdf", "size": 1,
                         "sha256": "", "uploaded_by": CASEWORK, "uploaded_at": self.world.now,
                     });
-                    result(CallOutcome::Delivered(serde_json::from_value(letter).unwrap()))
+                    result(CallOutcome::Delivered(
+                        serde_json::from_value(letter).unwrap(),
+                    ))
                 }
                 (false, true) => result(CallOutcome::Accepted(self.sample(&asking.step))),
                 (false, false) => result(CallOutcome::Refused {

@@ -1,5 +1,6 @@
 mod app;
 mod caller;
+pub mod cli;
 mod insurance;
 mod peer;
 mod proxy;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use casework::calendar::{Exact, Time};
 use casework::case::*;
-use casework::check::InMemoryCase;
 use casework::config::{Config, Mistakes, YamlFile};
 use casework::definition::{CaseType, Definition};
 use casework::expr::JsonText;
@@ -111,6 +110,7 @@ impl World {
             roles,
             claims: json!({}),
             is_operating: who == "operator",
+            languages: Vec::new(),
         };
         Input::Command(Command::new(&Arc::new(actor), verb, input, &Trace::fresh()))
     }

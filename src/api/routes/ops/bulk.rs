@@ -1,4 +1,4 @@
-//! The operator's jobs over many cases: replays, migrations, erasures and imports.
+//! The operator's jobs over many cases: replays, backtests, migrations, erasures and imports.
 
 use axum::response::Response;
 use serde_json::json;
@@ -9,7 +9,7 @@ use crate::api::response::Problem;
 use crate::api::routes::jobs::{JobAnswer, start, submit};
 use crate::api::{Priority, State};
 use crate::jobs::import::{Options, prepare};
-use crate::jobs::{Erase, Migrate, Recalculate, Replay, Work};
+use crate::jobs::{Backtest, Erase, Migrate, Recalculate, Replay, Work};
 
 /// Send stored facts again, to one queue
 #[utoipa::path(
@@ -22,6 +22,19 @@ pub async fn replay(
     body: Body,
 ) -> Result<Response, Problem> {
     start(&api, &caller, body, |body| typed(body).map(Work::Replay)).await
+}
+
+/// Find the stored cases that a changed case type would have ended otherwise
+#[utoipa::path(
+    post, path = "/v1/ops/backtests", tag = "operations", params(Repeatable, Wait), request_body = Backtest,
+    responses((status = "2XX", description = "202 until it has ended; its result has a line for each case that is not the same", body = JobAnswer)),
+)]
+pub async fn backtest(
+    api: State,
+    Operator(caller): Operator,
+    body: Body,
+) -> Result<Response, Problem> {
+    start(&api, &caller, body, |body| typed(body).map(Work::Backtest)).await
 }
 
 /// Move cases to a newer version of their type
@@ -96,7 +109,7 @@ pub async fn import(
     } = ImportUpload::receive(&api, &caller, &mut upload, &headers).await?;
     let key = caller.idempotency_key(&json!(sha256))?;
     let reader = api.admission.import_reader(caller.holder).await?;
-    let import = prepare(&api.engine, options, map, file).await?;
+    let import = prepare(&api.engine, caller.actor.tenant.clone(), options, map, file).await?;
     drop((reader, disk, upload));
     let rows = import.rows;
     let admitted = api.admit(&caller, Priority::Ongoing).await?;

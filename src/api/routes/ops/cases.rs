@@ -1,21 +1,22 @@
 //! What an operator can see of any case in the tenant, and do to it.
 
 use axum::Json;
-use axum::response::Response;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use crate::api::State;
 use crate::api::contract::openapi::{AttemptPath, CasePath, Paged, Repeatable, TypePath, Wait};
 use crate::api::request::{Body, Operator, Path, Query, id_or_nil, typed};
 use crate::api::response::{Answer, Problem};
 use crate::api::routes::commands::{Parsed, Why, execute};
 use crate::api::routes::{case_types, cases};
+use crate::api::{Priority, State};
 use crate::case::{Intervention, OperationId, Refusal, Resolution, Verb};
 use crate::engine::Locator;
 use crate::jobs::Reason;
-use crate::queries::{Explained, ListQuery, Page, Paging, Stats};
+use crate::queries::{self, Explained, ListQuery, Page, Paging, Stats};
 use crate::view::{CaseView, EntryView};
 
 /// The `parse` of an intervention whose body holds only the reason.
@@ -198,4 +199,19 @@ pub async fn stats_of_all(
     name: Path<String>,
 ) -> Result<Json<Stats>, Problem> {
     case_types::stats(api, caller, name).await
+}
+
+/// Write a case as a file of scenarios
+#[utoipa::path(
+    get, path = "/v1/ops/cases/{type}/{case}/scenario", tag = "operations", params(CasePath),
+    responses((status = 200, description = "For a caller who may read all of the case", content((String = "application/yaml")))),
+)]
+pub async fn scenario(
+    api: State,
+    Operator(caller): Operator,
+    Path(locator): Path<Locator>,
+) -> Result<Response, Problem> {
+    let _admitted = api.admit(&caller, Priority::Bulk).await?;
+    let text = queries::scenario(&api.engine, &caller.actor, &locator).await?;
+    Ok(([(CONTENT_TYPE, "application/yaml")], text).into_response())
 }

@@ -34,6 +34,8 @@ pub fn routes() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(cases::clear_attention))
         .routes(routes!(cases::erase))
         .routes(routes!(cases::legal_hold))
+        .routes(routes!(cases::scenario))
+        .routes(routes!(bulk::backtest))
         .routes(routes!(bulk::replay))
         .routes(routes!(bulk::migrate))
         .routes(routes!(bulk::recalculate))

@@ -1,5 +1,5 @@
 //! Runs one case through the real `decide`, in memory and on a clock of its own.
-//! It stands in for the engine in scenarios, and in the tests of the rules.
+//! It stands in for the engine in scenarios and backtests, and in the tests of the rules.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -8,8 +8,8 @@ use uuid::Uuid;
 
 use crate::calendar::Time;
 use crate::case::{
-    Answer, Case, CaseId, CaseMessage, Change, Decision, Disposition, Entry, Event, Input, Refusal,
-    Request, Tick, Verdicts, decide,
+    Answer, Case, CaseId, CaseMessage, Change, Decision, Disposition, Entry, Event, GateRequest,
+    Input, Refusal, Request, Tick, Verdicts, decide,
 };
 use crate::definition::{CaseType, OutcomeId};
 use crate::names::{Role, Tenant};
@@ -43,6 +43,9 @@ pub struct Applied {
     pub refusal: Option<Refusal>,
     /// What became of it, if it was a message.
     pub disposition: Option<Disposition>,
+    /// The gates that it has asked, and the teams whose members it has looked up.
+    pub asked: Vec<GateRequest>,
+    pub rosters: Vec<Role>,
 }
 
 /// Why the driver cannot go on.
@@ -93,12 +96,14 @@ impl InMemoryCase {
                         let Some(answer) = self.gates.get(&request.gate) else {
                             return Err(Stall::UnansweredGate(request.gate));
                         };
+                        applied.asked.push(request.clone());
                         verdicts.record(request, answer.clone(), self.now);
                     }
                     continue;
                 }
                 Decision::AskRoster(team) => {
                     let roster = self.rosters.get(&team).cloned().unwrap_or_default();
+                    applied.rosters.push(team.clone());
                     verdicts.rosters.insert(team, roster);
                     continue;
                 }
