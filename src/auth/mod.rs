@@ -36,6 +36,9 @@ pub enum AuthError {
     KeysUnavailable(String),
 }
 
+/// Marks the token that one of casework's own commands signs for itself. That is no person, and must get no work.
+pub const COMMAND_CLAIM: &str = "casework_command";
+
 pub struct Authenticator {
     settings: Auth,
     secret: Option<secret::Verifier>,
@@ -84,7 +87,9 @@ impl Authenticator {
             return Ok(known.actor);
         }
         let actor = Arc::new(Box::pin(self.verify(token)).await?);
-        if let Some(people) = &self.people {
+        if let Some(people) = &self.people
+            && actor.claims[COMMAND_CLAIM] != true
+        {
             people.note(claims::person(&actor, &self.settings));
         }
         self.verified.insert(

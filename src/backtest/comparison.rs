@@ -112,8 +112,11 @@ impl Comparison<'_> {
         );
         let check = |what: &str, kept: &Paths, wanted: &Paths| match kept.lacks(wanted) {
             Some(path) => Err(Unknown(format!(
-                "the candidate reads `{}` of {what}, which was never recorded",
-                path.join(".")
+                "the candidate reads `{}` of {what}, which the history has not kept",
+                path.strip_prefix(&["data".to_owned()])
+                    .filter(|field| !field.is_empty())
+                    .unwrap_or(path)
+                    .join(".")
             ))),
             None => Ok(()),
         };
@@ -125,8 +128,12 @@ impl Comparison<'_> {
             )
         };
         match &input.recorded {
-            Some(Recorded::Command(command)) => {
-                check("the actor's claims", &old.claims, &new.claims)?;
+            Recorded::Command(command) => {
+                check(
+                    "the actor's claims",
+                    &old.claims,
+                    new.claims_read_by(&input.origin.name),
+                )?;
                 command.gates.keys().try_for_each(|gate| {
                     check(
                         &format!("the gate `{gate}`"),
@@ -135,7 +142,7 @@ impl Comparison<'_> {
                     )
                 })
             }
-            Some(Recorded::Event(event)) => match &event.answers {
+            Recorded::Event(event) => match &event.answers {
                 Some(name) => of_step(name),
                 None => check(
                     &format!("`{}`", input.origin.name),
@@ -143,8 +150,8 @@ impl Comparison<'_> {
                     new.event(&input.origin.name),
                 ),
             },
-            Some(Recorded::Call(call)) => of_step(&call.answers),
-            None => Ok(()),
+            Recorded::Call(call) => of_step(&call.answers),
+            Recorded::Tick(_) => Ok(()),
         }
     }
 
@@ -200,6 +207,8 @@ impl Comparison<'_> {
         };
         if let Some(refusal) = &after.applied.refusal {
             Some(format!("it is refused: {refusal}"))
+        } else if new.needs_attention() && !old.needs_attention() {
+            Some("the case needs attention, as when a rule fails".into())
         } else if old.state != new.state {
             Some(format!(
                 "the case is in `{}`, and not in `{}`",

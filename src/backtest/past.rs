@@ -37,8 +37,7 @@ pub(super) struct PastInput {
     pub sequence: i64,
     pub at: Time,
     pub origin: Origin,
-    /// Absent if a timer has fired.
-    pub recorded: Option<Recorded>,
+    pub recorded: Recorded,
     /// What the caller sent.
     pub input: Value,
     pub document: Option<Document>,
@@ -77,10 +76,8 @@ impl Past {
                     entry.origin.name
                 )));
             }
-            let is_new_tick = entry.origin.cause == Cause::Timer
-                && inputs.last().is_none_or(|last| last.at != entry.at);
-            if entry.content.recorded.is_some() || is_new_tick {
-                inputs.push(PastInput::beginning_with(&mut entry, &case));
+            if let Some(recorded) = entry.content.recorded.take() {
+                inputs.push(PastInput::beginning_with(&entry, *recorded, &case));
             }
             if let Some(input) = inputs.last_mut() {
                 input.entered.extend(entry.to);
@@ -98,8 +95,8 @@ impl Past {
 }
 
 impl PastInput {
-    fn beginning_with(entry: &mut Entry, case: &Case) -> Self {
-        let content = &mut entry.content;
+    fn beginning_with(entry: &Entry, recorded: Recorded, case: &Case) -> Self {
+        let content = &entry.content;
         let input = if content.is_as_submitted {
             content
                 .changes
@@ -120,7 +117,7 @@ impl PastInput {
             sequence: entry.sequence,
             at: entry.at,
             origin: entry.origin.clone(),
-            recorded: content.recorded.take().map(|recorded| *recorded),
+            recorded,
             input,
             // As it was when it came. One that has been withdrawn has lost its name.
             document: document.map(|document| Document {

@@ -76,10 +76,10 @@ impl Replay {
     pub fn play(&mut self, past: &PastInput, peers: &[String]) -> Result<Effects, Unknown> {
         self.driver.rosters.clone_from(&past.rosters);
         let input = match &past.recorded {
-            None => Some(tick(past.at)),
-            Some(Recorded::Command(command)) => self.command(past, command),
-            Some(Recorded::Event(event)) => self.event(past, event, peers),
-            Some(Recorded::Call(call)) => self.call_result(past, call),
+            Recorded::Tick(heard_until) => Some(tick(*heard_until)),
+            Recorded::Command(command) => self.command(past, command),
+            Recorded::Event(event) => self.event(past, event, peers),
+            Recorded::Call(call) => self.call_result(past, call),
         };
         input.map_or_else(
             || Ok(Effects::default()),
@@ -284,20 +284,20 @@ pub fn or_empty(value: &Value) -> Value {
     }
 }
 
-fn tick(at: Time) -> Input {
+fn tick(heard_until: Time) -> Input {
     Input::Tick(Tick {
         trace: Trace::fresh(),
-        heard_until: at,
+        heard_until,
     })
 }
 
 /// The peer that has sent this input, by the version that has heard it.
 pub fn senders(case_type: &CaseType, past: &PastInput) -> Vec<String> {
     let peer = match &past.recorded {
-        Some(Recorded::Event(RecordedEvent {
+        Recorded::Event(RecordedEvent {
             answers: Some(name),
             ..
-        })) => case_type.steps.get(&name.step).and_then(|step| step.peer()),
+        }) => case_type.steps.get(&name.step).and_then(|step| step.peer()),
         _ => case_type
             .events
             .get(&past.origin.name)

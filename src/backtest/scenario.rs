@@ -33,10 +33,11 @@ pub fn scenario_of(past: &Past) -> Result<String, Unknown> {
     let mut clock = past.case.created_at;
     for (input, expect) in past.inputs.iter().zip(expected) {
         // A scenario's timers fire on the dot, and its waits are in whole seconds.
-        let seconds = (input.at - clock).num_seconds() + i64::from(input.recorded.is_none());
+        let seconds = (input.at - clock).num_seconds()
+            + i64::from(matches!(input.recorded, Recorded::Tick(_)));
         let mut next = match &input.recorded {
-            None => json!({"wait": format!("{}s", seconds.max(1))}),
-            Some(recorded) => {
+            Recorded::Tick(_) => json!({"wait": format!("{}s", seconds.max(1))}),
+            recorded => {
                 let Some(next) = move_of(past, input, recorded, &mut actors)? else {
                     continue;
                 };
@@ -50,6 +51,11 @@ pub fn scenario_of(past: &Past) -> Result<String, Unknown> {
             }
         };
         clock += chrono::TimeDelta::seconds(seconds.max(0));
+        for (team, members) in &input.rosters {
+            if let Some(member) = members.first() {
+                next["least_busy"][team.as_str()] = json!(member);
+            }
+        }
         next["expect"] = expect;
         moves.push(next);
     }
@@ -84,7 +90,8 @@ fn move_of(
     actors: &mut Map<String, Value>,
 ) -> Result<Option<Value>, Unknown> {
     match recorded {
-        Recorded::Command(command) => Ok(Some(command_move(input, command, actors))),
+        Recorded::Tick(_) => Ok(None),
+        Recorded::Command(command) => Ok(Some(command_move(past, input, command, actors))),
         Recorded::Event(event) => event_move(past, input, event),
         Recorded::Call(call) => {
             let status = call
@@ -98,6 +105,7 @@ fn move_of(
 }
 
 fn command_move(
+    past: &Past,
     input: &PastInput,
     command: &RecordedCommand,
     actors: &mut Map<String, Value>,
@@ -114,6 +122,24 @@ fn command_move(
         .collect();
     json_patch::merge(&mut actor["claims"], &or_empty(&command.claims));
     let kind = input.document.as_ref().map(|document| &document.kind);
+    let round_of = |id| {
+        let mut of_kind = past
+            .case
+            .runtime
+            .documents
+            .iter()
+            .filter(|each| Some(&each.kind) == kind);
+        of_kind
+            .position(|each| each.id == id)
+            .map(|index| index + 1)
+    };
+    let round = input
+        .document
+        .as_ref()
+        .and_then(|document| round_of(document.id));
+    let file = input.document.as_ref().map(|document| without_nulls(json!({
+ "name": document.name, "media": document.media, "size": document.size, "replaces": document.replaces.and_then(round_of),
+})));
     let given = Some(&input.input).filter(|given| **given != json!({}));
     let mut next = json!({"as": id});
     let keys = match &command.verb {
@@ -131,9 +157,9 @@ fn command_move(
         },
         Some(RecordedVerb::Link) => json!({"do": "link"}),
         Some(RecordedVerb::Unlink) => json!({"do": "unlink"}),
-        Some(RecordedVerb::Upload) => json!({"upload": kind}),
-        Some(RecordedVerb::Verify) => json!({"verify": kind}),
-        Some(RecordedVerb::Withdraw) => json!({"withdraw": kind}),
+        Some(RecordedVerb::Upload) => json!({"upload": kind, "with": file}),
+        Some(RecordedVerb::Verify) => json!({"verify": kind, "round": round}),
+        Some(RecordedVerb::Withdraw) => json!({"withdraw": kind, "round": round}),
     };
     for (key, value) in keys.as_object().into_iter().flatten() {
         next[key] = value.clone();

@@ -113,7 +113,7 @@ impl Draft<'_> {
         }));
     }
 
-    fn record(&mut self, recorded: Recorded) {
+    pub fn record(&mut self, recorded: Recorded) {
         self.entry.content.recorded = Some(Box::new(recorded));
     }
 }

@@ -5,6 +5,7 @@ mod calendars;
 mod cycles;
 mod failure_table;
 
+mod futile;
 mod leaks;
 mod reachability;
 mod scenario;

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::reachability::{Reachable, StateGraph};
-use super::{leaks, schemas, terms, translations, types};
+use super::{futile, leaks, schemas, terms, translations, types};
 use crate::config::{Finding, Mistake, Severity};
 use crate::definition::{CaseType, Definition, FromStates, State};
 use crate::expr::Template;
@@ -29,6 +29,7 @@ pub fn warnings(definition: &Definition) -> Vec<Mistake> {
     findings.extend(types::findings(case_type));
     findings.extend(schemas::findings(case_type));
     findings.extend(terms::findings(case_type));
+    findings.extend(futile::findings(case_type));
     findings.extend(unused_sections(case_type));
     definition.file.place(findings, Severity::Warning)
 }

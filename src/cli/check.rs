@@ -53,7 +53,11 @@ impl Check {
                 "To accept a warning, write `# accept: REASON` on its line, or on a line of its own above that."
             );
         }
-        anyhow::ensure!(errors == 0 && (found.is_empty() || !self.strict), summary);
+        anyhow::ensure!(errors == 0, summary);
+        anyhow::ensure!(
+            found.is_empty() || !self.strict,
+            "{summary}, and --strict allows none"
+        );
         errln!("{summary}");
         Ok(())
     }

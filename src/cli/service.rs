@@ -9,6 +9,7 @@ use reqwest::{Client, RequestBuilder, Response};
 use serde_json::Value;
 
 use super::{DEFAULT_LISTEN, Project, required};
+use crate::auth::COMMAND_CLAIM;
 use crate::definition::CaseType;
 use crate::engine::OPERATOR;
 use crate::peers::{Trust, new_client};
@@ -56,9 +57,11 @@ impl ServiceOptions {
         let token = match required("CASEWORK_TOKEN") {
             Ok(token) => token,
             Err(_) => {
-                project
-                    .secret()?
-                    .sign(subject, &roles, self.tenant.as_deref(), TOKEN_LIFETIME)?
+                let secret = project.secret()?;
+                let mut claims =
+                    secret.claims(subject, &roles, self.tenant.as_deref(), TOKEN_LIFETIME);
+                claims[COMMAND_CLAIM] = true.into();
+                secret.sign_claims(&claims)?
             }
         };
         let base = self.url.trim_end_matches('/');

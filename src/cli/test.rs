@@ -116,10 +116,10 @@ impl Test {
             }
             uncovered += gaps.len();
         }
-        let summary = format!(
-            "{passed} passed, {} failed, {uncovered} transition(s) not covered",
-            failures.len()
-        );
+        let mut summary = format!("{passed} passed, {} failed", failures.len());
+        if self.from.is_none() {
+            summary += &format!(", {uncovered} transition(s) not covered");
+        }
         anyhow::ensure!(
             failures.is_empty() && (uncovered == 0 || !self.strict),
             summary

@@ -76,11 +76,7 @@ impl Bundle {
         self.paths.push(identity_of(path));
         let file = YamlFile::read(path)?;
         let is_first = self.merged.is_empty();
-        let mut content: Value = match file.parse() {
-            // Reading it as a case type says better what is wrong.
-            Err(_) if is_first => Value::Null,
-            parsed => parsed?,
-        };
+        let mut content: Value = file.parse()?;
         file.check_numbers()?;
         let refuse = |finding| Mistakes(file.place(vec![finding], Severity::Error));
         self.schema_files

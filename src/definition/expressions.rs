@@ -51,9 +51,7 @@ impl CaseType {
             found.extend(action.require.iter().map(|requirement| &requirement.that));
         }
         for gate in self.gates.values() {
-            found.push(&gate.pass);
-            found.extend(gate.path().into_iter().flat_map(UrlTemplate::expressions));
-            templates.extend(&gate.body);
+            found.extend(gate.expressions());
         }
         for state in self.states.values() {
             templates.extend(state.timeout.iter().flat_map(|timeout| &timeout.since));
@@ -86,5 +84,13 @@ impl Step {
                 .collect(),
             _ => Vec::new(),
         })
+    }
+}
+
+impl super::Gate {
+    pub(super) fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        let of_path = self.path().into_iter().flat_map(UrlTemplate::expressions);
+        let of_body = self.body.iter().flat_map(Template::expressions);
+        of_path.chain(of_body).chain([&self.pass])
     }
 }

@@ -5,13 +5,14 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{CaseType, Outcomes};
+use super::{CREATE, CaseType, Outcomes};
 use crate::expr::{Expression, Template};
 
 /// The fields that are read within one value. An empty path stands for all of it.
 #[derive(Debug, Clone, Default)]
 pub struct Paths(Vec<Vec<String>>);
 
+const CLAIMS: [&str; 2] = ["actor", "claims"];
 static NOTHING: Paths = Paths(Vec::new());
 
 impl Paths {
@@ -88,7 +89,10 @@ pub struct Recording {
     events: HashMap<String, Paths>,
     steps: HashMap<String, Paths>,
     gates: HashMap<String, Paths>,
+    /// All that is kept of a token, whichever action it does.
     pub claims: Paths,
+    claims_of_grants: Paths,
+    claims_of_actions: HashMap<String, Paths>,
 }
 
 impl Recording {
@@ -113,9 +117,8 @@ impl Recording {
             paths
         };
         let mut recording = Self::default();
-        recording
-            .claims
-            .add(all.iter().copied(), &["actor", "claims"], &[]);
+        recording.claims.add(all.iter().copied(), &CLAIMS, &[]);
+        recording.add_claims_by_action(case_type);
         for (kind, rule) in &case_type.events {
             let keys = rule
                 .reference
@@ -171,6 +174,49 @@ impl Recording {
             paths.add(all.iter().copied(), &["gates", name], &[]);
         }
         recording
+    }
+
+    fn add_claims_by_action(&mut self, case_type: &CaseType) {
+        let conditions = case_type
+            .access
+            .grants()
+            .flat_map(|grant| grant.conditions.values());
+        self.claims_of_grants
+            .add(conditions.flat_map(Template::expressions), &CLAIMS, &[]);
+        let create = case_type.create.iter().map(|create| (CREATE, create));
+        for (name, action) in case_type
+            .actions
+            .iter()
+            .map(|(name, action)| (name.as_str(), action))
+            .chain(create)
+        {
+            let mut paths = self.claims_of_grants.clone();
+            paths.add(action.require.iter().map(|each| &each.that), &CLAIMS, &[]);
+            paths.add(
+                action
+                    .unavailable
+                    .iter()
+                    .chain([&action.then])
+                    .flat_map(Outcomes::expressions),
+                &CLAIMS,
+                &[],
+            );
+            for gate in action
+                .gates
+                .iter()
+                .filter_map(|name| case_type.gates.get(name))
+            {
+                paths.add(gate.expressions(), &CLAIMS, &[]);
+            }
+            self.claims_of_actions.insert(name.into(), paths);
+        }
+    }
+
+    /// Any command that is no action is judged by the grants alone.
+    pub fn claims_read_by(&self, command: &str) -> &Paths {
+        self.claims_of_actions
+            .get(command)
+            .unwrap_or(&self.claims_of_grants)
     }
 
     pub fn event(&self, kind: &str) -> &Paths {

@@ -53,10 +53,13 @@ pub struct Record {
     pub is_closed: bool,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Field {
     pub shape: Shape,
     pub is_optional: bool,
+    /// These bound a number, or the size of a text or a list.
+    pub least: Option<f64>,
+    pub most: Option<f64>,
 }
 
 impl Shape {
@@ -71,7 +74,7 @@ impl Shape {
                 name.to_owned(),
                 Field {
                     shape,
-                    is_optional: false,
+                    ..Field::default()
                 },
             )
         });
@@ -167,6 +170,19 @@ impl Shape {
                 .map(|field| field.shape.clone())
                 .unwrap_or_default(),
             _ => Self::Any,
+        }
+    }
+
+    /// The declared field at the end of these names.
+    pub fn field_at(&self, names: &[String]) -> Option<&Field> {
+        let (Self::Record(record), (name, rest)) = (self, names.split_first()?) else {
+            return None;
+        };
+        let field = record.fields.get(name)?;
+        if rest.is_empty() {
+            Some(field)
+        } else {
+            field.shape.field_at(rest)
         }
     }
 
@@ -268,11 +284,18 @@ fn of_object(certain: &Position, all: &Position, depth: usize, places: &mut usiz
         let place = certain.child(name);
         let is_optional =
             !required.iter().any(|each| *each == name) && place.keyword(DEFAULT).is_none();
+        let bound = |keywords: [&str; 3]| {
+            keywords
+                .iter()
+                .find_map(|each| place.keyword(each)?.as_f64())
+        };
         fields.insert(
             name.to_owned(),
             Field {
                 shape: of_place(&place, &all.child(name), depth + 1, places),
                 is_optional,
+                least: bound(["minimum", "minLength", "minItems"]),
+                most: bound(["maximum", "maxLength", "maxItems"]),
             },
         );
     }

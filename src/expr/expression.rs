@@ -58,9 +58,9 @@ pub struct ExpressionError {
 #[schemars(with = "String")]
 pub struct Expression {
     source: String,
-    tree: IdedExpr,
+    prepared: IdedExpr,
     /// The tree as it was parsed, for `check`.
-    written: IdedExpr,
+    tree: Box<IdedExpr>,
     uses: syntax::Uses,
     /// What each iteration of a macro is charged, apart from its operands.
     iteration_cost: u64,
@@ -92,7 +92,7 @@ impl TryFrom<String> for Expression {
 
 fn parse(source: &str) -> Result<Expression, String> {
     let env = ENV.clone()?;
-    let mut tree = env
+    let tree = env
         .parser()
         .max_recursion_depth(MAX_NESTING)
         .parse(source)
@@ -102,8 +102,8 @@ fn parse(source: &str) -> Result<Expression, String> {
                 errors.errors.first().map_or("", |error| error.msg.as_str())
             )
         })?;
-    let written = tree.clone();
-    let uses = syntax::prepare(&mut tree);
+    let mut prepared = tree.clone();
+    let uses = syntax::prepare(&mut prepared);
     if let Some(unknown) = uses
         .functions
         .iter()
@@ -113,9 +113,9 @@ fn parse(source: &str) -> Result<Expression, String> {
     }
     Ok(Expression {
         source: source.into(),
-        iteration_cost: metering::add_charges(&mut tree),
-        tree,
-        written,
+        iteration_cost: metering::add_charges(&mut prepared),
+        prepared,
+        tree: Box::new(tree),
         uses,
     })
 }
@@ -126,7 +126,7 @@ impl Expression {
     }
 
     pub fn tree(&self) -> &IdedExpr {
-        &self.written
+        &self.tree
     }
 
     /// Each variable that it reads, followed by the fields selected from it.
@@ -208,7 +208,7 @@ impl Expression {
         }
         context.set_interrupt(&is_spent);
         budget::reset(budget);
-        context.resolve(&self.tree)
+        context.resolve(&self.prepared)
     }
 }
 

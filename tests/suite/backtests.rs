@@ -144,6 +144,7 @@ async fn what_was_never_recorded_is_not_guessed() {
         0
     );
     for (old, new, count, says) in [
+        ("data.amount < 1000", "actor.claims.level > 2", 3, "level"),
         (
             ">= data.amount",
             ">= data.amount && !has(response.debts)",
@@ -156,7 +157,7 @@ async fn what_was_never_recorded_is_not_guessed() {
             "to: granted}",
             "gates: [solvent], budget: 10s, to: granted}",
             3,
-            "never asked",
+            "the gate `solvent`",
         ),
     ] {
         let (summary, report) = backtest(&operator, old, new).await;
@@ -232,6 +233,14 @@ async fn the_commands_backtest_a_file_and_write_a_case_as_a_scenario_that_passes
         let (passed, printed) = run("test", &["--from", number]).await;
         assert!(passed && printed.contains("1 passed"), "{printed}");
     }
+    let people = app.as_officer().get("/v1/people").await.expect(200).body;
+    assert!(
+        !each(&people["items"], "id")
+            .as_array()
+            .unwrap()
+            .contains(&json!("test")),
+        "{people}"
+    );
     assert!(
         run("test", &["--from", "GR-2"])
             .await
@@ -256,4 +265,59 @@ async fn the_commands_backtest_a_file_and_write_a_case_as_a_scenario_that_passes
         "{printed}"
     );
     assert!(!run("test", &["scenarios/GR-2.yaml"]).await.0);
+}
+
+#[tokio::test]
+async fn a_scenario_keeps_who_was_picked_and_which_document_was_meant() {
+    let text = "
+type: file
+version: 1
+data: {type: object}
+access: {all: [officer], work: [officer]}
+documents: {proof: {upload: [officer], verify: [officer]}}
+create: {roles: [officer], to: open}
+states: {open: {}, closed: {final: true}}
+actions:
+  deal: {from: [open], roles: [officer], assign: {team: officer, to: least_busy}}
+  close:
+    from: [open]
+    roles: [officer]
+    require: [{that: 'documents.exists(d, d.verified && d.size > 5)', else: Verify first}]
+    to: closed
+";
+    let app = TestApp::start_with(Setup {
+        types: vec![("file", text.into())],
+        ..Setup::default()
+    })
+    .await;
+    let [olga, otto] = ["olga", "otto"].map(|id| app.as_user(id, &["officer"], None));
+    let busy = olga.create("file", json!({})).await.case();
+    olga.post(&busy.below("claim"), json!({})).await.expect(200);
+    let case = olga.create("file", json!({})).await.case();
+    let upload = async |bytes: &str| {
+        let sent = olga.with("content-type", "text/plain");
+        sent.post_bytes(&case.below("documents?kind=proof&name=proof.txt"), bytes)
+            .await
+            .expect(201)
+            .header("location")
+            .unwrap()
+            .to_owned()
+    };
+    let first = upload("long enough").await;
+    upload("tiny").await;
+    otto.post(&format!("{first}/verify"), json!({}))
+        .await
+        .expect(200);
+    olga.act(&case, "deal").await.expect(200);
+    otto.act(&case, "close").await.assert_state("closed");
+
+    let number = otto.read(&case).await.body["number"].take();
+    let output = app
+        .command("test")
+        .args(["--from", number.as_str().unwrap()])
+        .env("CASEWORK_URL", &app.instances[0].url)
+        .output()
+        .await
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
 }

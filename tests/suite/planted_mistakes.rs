@@ -10,7 +10,16 @@ const INSURANCE: &str = include_str!("../../examples/case-types/claim.yaml");
 
 /// The file, what it says, what the author writes instead, and words of the finding.
 #[rustfmt::skip]
-const MISTAKES: [(&str, &str, &str, &str); 40] = [
+const MISTAKES: [(&str, &str, &str, &str); 49] = [
+    (LICENCE, "start: {letter: {with: {granted: false}}, send_decision: {}}", "start: [letter, send_decision]", "`with.granted` can be absent"),
+    (LICENCE, "    warn: 5 business days", "    since: ${data.activity}", "`format: date`"),
+    (LICENCE, "data.floorArea < 1000", "data.floorArea > 100000", "never holds"),
+    (LICENCE, "upload: [applicant, officer], verify: [officer]", "upload: [applicant, officer]", "no role may verify"),
+    (LICENCE, "deadlines.decision.extensions == 0", "case.state == 'active'", "never starts from `active`"),
+    (LICENCE, "      - to: manual_review", "      - {if: steps.eligibility.status == 'failed', to: under_review}\n      - to: manual_review", "the same condition"),
+    (LICENCE, "{details: {type: string, maxLength: 10000}}", "{details: {type: string, maxLength: 20000}}", "allows up to 20000"),
+    (INSURANCE, "<= data.claimedCents", "<= input.cents", "on both sides"),
+    (INSURANCE, "key: ${item.number}", "key: ${data.policy}", "must tell the items apart"),
     (LICENCE, "steps.eligibility.status == 'failed'", "steps.eligibility.status == 'fail'", "no status of a step named `fail`"),
     (LICENCE, "'officer' in actor.roles", "'oficer' in actor.roles", "no role named `oficer`"),
     (LICENCE, "d.kind == 'identity'", "d.kind == 'identiy'", "no kind of document named `identiy`"),
@@ -64,7 +73,7 @@ fn findings(text: &str) -> String {
 }
 
 #[test]
-fn check_finds_each_of_forty_mistakes() {
+fn check_finds_each_planted_mistake() {
     let missed: Vec<_> = MISTAKES
         .iter()
         .map(|(text, old, new, says)| (says, findings(&edited(text, old, new))))
@@ -118,4 +127,26 @@ fn no_message_names_a_type_of_rust() {
             .any(|name| words.contains(name));
         assert!(!found.is_empty() && !speaks_rust, "{new}: {found}");
     }
+}
+
+#[test]
+fn a_result_is_not_read_before_its_step_can_have_started() {
+    let text = |first: &str| {
+        format!(
+            "
+type: t
+version: 1
+data: {{type: object}}
+access: {{all: [officer]}}
+create: {{roles: [officer], to: first}}
+states:
+  first: {{await: [one], done: [{{if: steps.{first}.result.ok, to: second}}, {{to: closed}}]}}
+  second: {{await: [two], done: [{{if: steps.one.result.ok, to: closed}}, {{to: closed}}]}}
+  closed: {{final: true}}
+steps: {{one: {{task: {{roles: [officer]}}}}, two: {{task: {{roles: [officer]}}}}}}
+"
+        )
+    };
+    assert_eq!(findings(&text("one")), "");
+    assert!(findings(&text("two")).contains("`two`, which has not started by `first`"));
 }

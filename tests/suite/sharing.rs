@@ -195,6 +195,17 @@ fn a_mistake_in_a_part_is_shown_in_its_own_file() {
     }
 }
 
+#[test]
+fn broken_yaml_is_reported_before_a_schema_file_is_missed() {
+    let broken = edited(GRANT, "decided: {}", "decided: {");
+    let folder = project(&[("casework.yaml", "{}"), ("case-types/grant.yaml", &broken)]);
+    let printed = run(folder.path(), "check").1;
+    assert!(
+        printed.contains("grant.yaml:1") && !printed.contains("JSON Schema"),
+        "{printed}"
+    );
+}
+
 #[tokio::test]
 async fn a_stored_version_holds_its_parts_and_schemas() {
     let mut app = TestApp::prepare(Setup {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::calendar::Time;
 use crate::case::{Answer, Assignment, Attempt, FromCase, WantedLink};
 use crate::names::Role;
 
@@ -15,6 +16,8 @@ pub enum Recorded {
     Event(RecordedEvent),
     /// The answer to a `post` or a mail.
     Call(RecordedCall),
+    /// Timers have fired, with the inbox read up to this time.
+    Tick(Time),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -74,6 +74,11 @@ impl Attempt {
         matches!(self.status, AttemptStatus::Done | AttemptStatus::Pending) || self.is_left_open()
     }
 
+    /// It was given up, and is undone or flagged once its outcome has been taken. That outcome can start its step again.
+    pub(super) fn is_in_doubt(&self, step: &Step) -> bool {
+        self.status == AttemptStatus::Failed && self.unanswered && !step.is_reaction()
+    }
+
     /// It was sent and then abandoned, with no answer and no undo.
     fn is_left_open(&self) -> bool {
         self.status == AttemptStatus::Abandoned
@@ -128,7 +133,7 @@ impl Draft<'_> {
         }
         self.case.runtime.attempts.retain(|attempt| {
             let is_old = attempt.step == name && attempt.round + KEPT_RUNS <= round;
-            !is_old || !attempt.is_settled() || attempt.may_stand()
+            !is_old || !attempt.is_settled() || attempt.may_stand() || attempt.is_in_doubt(step)
         });
         Ok(())
     }

@@ -171,7 +171,7 @@ impl<'a> Draft<'a> {
         self.case.runtime.attempts.retain(|earlier| {
             let is_old = earlier.step == name && earlier.round + KEPT_ATTEMPTS_OF_A_STEP <= round;
             let may_be_undone = earlier.status == AttemptStatus::Done && step.undo().is_some();
-            let is_over = earlier.is_settled() && !may_be_undone;
+            let is_over = earlier.is_settled() && !may_be_undone && !earlier.is_in_doubt(step);
             !(is_old && is_over)
         });
     }

@@ -6,8 +6,8 @@ use crate::case::time::deadlines::provisional_date;
 use crate::case::time::moved_dates::Recalculation;
 use crate::case::variables::Extras;
 use crate::case::{
-    Attempt, Case, Cause, Concern, Decision, Fault, OperationId, Origin, Tick, Timeout, Timer,
-    TimerKind, Verdicts,
+    Attempt, Case, Cause, Concern, Decision, Fault, OperationId, Origin, Recorded, Tick, Timeout,
+    Timer, TimerKind, Verdicts,
 };
 use crate::definition::{CaseType, FromStates, Remind, State, Step};
 use crate::expr::Template;
@@ -40,6 +40,7 @@ pub fn decide(
         now,
     )
     .knowing(verdicts);
+    draft.record(Recorded::Tick(now.min(tick.heard_until)));
     if draft.recalculate(Recalculation::Provisional) {
         draft.entry.origin.name = "recalculate".into();
         draft.end_entry();

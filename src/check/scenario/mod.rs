@@ -93,7 +93,7 @@ struct Move {
     withdraw: Option<String>,
     /// The type of a peer's event or reply.
     hear: Option<String>,
-    /// The attempt that a reply answers, counted from 1. The latest by default.
+    /// The attempt that a reply answers, or the upload of its kind that is verified or withdrawn, counted from 1. The latest by default.
     round: Option<u32>,
     /// The key of the item that a reply, an answer or a task is about.
     item: Option<Value>,
@@ -108,6 +108,9 @@ struct Move {
     status: Option<u16>,
     /// The input, or the event's data, or the answer's body.
     with: Option<Value>,
+    /// Who is the least busy member of each of these teams from now on.
+    #[serde(default)]
+    least_busy: IndexMap<String, String>,
     /// The time that passes.
     wait: Option<Period>,
     /// What these gates answer from now on.

@@ -23,6 +23,16 @@ pub enum Happening {
     Nothing,
 }
 
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+struct UploadedFile {
+    name: Option<String>,
+    media: Option<String>,
+    size: Option<u32>,
+    /// The round of an earlier upload.
+    replaces: Option<u32>,
+}
+
 impl Move {
     fn check_one_kind(&self) -> Result<(), Finding> {
         let kinds = [
@@ -98,14 +108,18 @@ impl Player<'_> {
             self.require_case()?;
             self.link_from_other(link, None)?
         } else if let Some(kind) = &next.upload {
-            next.takes_only(&["as"])?;
-            self.command(next, self.upload(kind, next)?, with)?
+            next.takes_only(&["as", "with"])?;
+            self.command(next, self.upload(kind, next)?, json!({}))?
         } else if let Some(kind) = &next.verify {
-            next.takes_only(&["as"])?;
-            self.command(next, Verb::Verify(self.latest("verify", kind)?), with)?
+            next.takes_only(&["as", "round"])?;
+            self.command(
+                next,
+                Verb::Verify(self.uploaded("verify", kind, next.round)?),
+                with,
+            )?
         } else if let Some(kind) = &next.withdraw {
-            next.takes_only(&["as"])?;
-            let document = Item::Document(self.latest("withdraw", kind)?);
+            next.takes_only(&["as", "round"])?;
+            let document = Item::Document(self.uploaded("withdraw", kind, next.round)?);
             self.command(next, Verb::Withdraw(document), with)?
         } else if let Some(kind) = &next.hear {
             next.takes_only(&["with", "round", "item"])?;
@@ -199,9 +213,24 @@ impl Player<'_> {
             kind,
             self.driver.case_type.documents.keys().map(String::as_str),
         )?;
-        Ok(Verb::Upload(
-            self.document(kind, next.actor.as_deref().unwrap_or_default()),
-        ))
+        let file: UploadedFile = serde_json::from_value(next.with.clone().unwrap_or(json!({})))
+            .map_err(|_| {
+                Finding::new(
+                    ["with"],
+                    "an upload takes `with: {name, media, size, replaces}`",
+                )
+            })?;
+        let usual = self.document(kind, next.actor.as_deref().unwrap_or_default());
+        Ok(Verb::Upload(Document {
+            name: file.name.unwrap_or(usual.name),
+            media: file.media.unwrap_or(usual.media),
+            size: file.size.map_or(usual.size, Into::into),
+            replaces: file
+                .replaces
+                .map(|round| self.uploaded("with", kind, Some(round)))
+                .transpose()?,
+            ..usual
+        }))
     }
 
     fn document(&self, kind: &str, uploader: &str) -> Document {
@@ -229,15 +258,18 @@ impl Player<'_> {
         }
     }
 
-    /// The latest document of the kind that the move's `key` names.
-    fn latest(&self, key: &str, kind: &str) -> Result<BlobId, Finding> {
-        let latest = self
-            .driver
-            .case
-            .documents()
-            .filter(|document| document.kind == kind)
-            .last();
-        latest
+    /// The document of the kind that the move's `key` names: that of this round, or else the latest.
+    fn uploaded(&self, key: &str, kind: &str, round: Option<u32>) -> Result<BlobId, Finding> {
+        let case = &self.driver.case;
+        let is_of_kind = |document: &&Document| document.kind == kind;
+        let meant = match round {
+            Some(round) => (1..)
+                .zip(case.runtime.documents.iter().filter(is_of_kind))
+                .find(|(count, _)| *count == round)
+                .map(|(_, document)| document),
+            None => case.documents().filter(is_of_kind).last(),
+        };
+        meant
             .map(|document| document.id)
             .ok_or_else(|| Finding::new([key], "the case has no such document"))
     }

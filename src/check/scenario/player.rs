@@ -74,6 +74,13 @@ impl<'a> Player<'a> {
 
     pub fn play(&mut self, next: &Move) -> Result<Effects, Finding> {
         self.stub_gates(&next.gates)?;
+        for (team, member) in &next.least_busy {
+            self.driver
+                .rosters
+                .entry(team.as_str().into())
+                .or_default()
+                .insert(0, member.clone());
+        }
         next.expect.check_names(self)?;
         let mut applied = Applied::default();
         let mut end = self.driver.now;

@@ -5,13 +5,14 @@ use std::rc::Rc;
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators};
 
+use super::comparisons::foregone;
 use super::presence::{Present, guarded_by};
 use crate::config::{Finding, suggestion};
-use crate::definition::{Choices, Record, Shape};
+use crate::definition::{Choices, Field, Record, Shape};
 use crate::expr::selected_path;
 
 /// What holds at one place in a case type.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Scope {
     /// A later one hides an earlier one of its name.
     pub variables: Vec<(String, Shape)>,
@@ -31,6 +32,11 @@ impl Scope {
             present.extend(guarded_by(condition, holds));
         }
         self
+    }
+
+    pub fn field_at(&self, path: &[String]) -> Option<Field> {
+        let (variable, names) = path.split_first()?;
+        self.variable(variable).field_at(names).cloned()
     }
 
     pub fn variable(&self, name: &str) -> Shape {
@@ -130,7 +136,7 @@ impl Inference {
                 "`{written}` can be absent here, and then this fails"
             ));
             self.findings.push(finding.help(format!(
-                "test `has({written})` first, or give the field a `default`, or make it `required`"
+                "test `has({written})` first, or see that it is always there"
             )));
         }
     }
@@ -193,6 +199,7 @@ impl Inference {
                 {
                     operands.remove(0);
                 }
+                self.findings.extend(foregone(name, &call.args, scope));
                 self.operation(name, &operands)
             }
         }

@@ -2,6 +2,7 @@
 //!
 //! This file goes through a case type, and says what each place expects. `inference` does one expression.
 
+mod comparisons;
 mod inference;
 mod operations;
 mod presence;
@@ -12,13 +13,13 @@ use serde_json::Value;
 
 use crate::config::{Finding, Mistake, Severity};
 use crate::definition::{
-    Action, CaseType, Definition, Outcome, Outcomes, Schema, Shape, Step, Trigger, Within,
+    Action, CaseType, Definition, Field, Outcome, Outcomes, Schema, Shape, Step, Trigger, Within,
 };
 use crate::expr::json::pointer_to;
 use crate::expr::{Expression, Part, Template};
 use inference::{Inference, Scope};
 use presence::{Presence, Present, apply_set, guarded_before};
-use variables::{action_of, common_scope, with_trigger};
+use variables::{action_of, common_scope, handed_to, with_trigger};
 
 const VARIABLES: [&str; 11] = [
     "input",
@@ -216,7 +217,9 @@ impl<'a> Walk<'a> {
 
     /// Within the step, where it has its `item` and its `if` holds.
     fn scope_of_step(&self, name: &str, step: &Step) -> Scope {
-        let mut scope = self.scope(self.presence.at_start_of_step.get(name).cloned());
+        let mut scope = self
+            .scope(self.presence.at_start_of_step.get(name).cloned())
+            .with("with", handed_to(self.case_type, name));
         if let Some(each) = &step.each {
             let item = shape_of(&mut Inference::default(), &each.items, &scope).item();
             scope = scope.with("item", item);
@@ -328,11 +331,13 @@ impl<'a> Walk<'a> {
     fn date(&mut self, keys: &[&str], template: Option<&Template>, scope: &Scope) {
         if let Some(template) = template {
             let shape = self.template(&place(keys), template, scope);
+            let is_free_text = matches!(shape, Shape::Text | Shape::Choice(_))
+                && template.copied_path().is_some_and(|path| path[0] == "data");
             self.expect(
                 &place(keys),
                 &shape,
-                shape.is_text() || shape == Shape::Time,
-                "a date or a time",
+                (shape.is_text() && !is_free_text) || shape == Shape::Time,
+                "a date or a time; a field needs `format: date` or `date-time`",
             );
         }
     }
@@ -395,6 +400,10 @@ impl<'a> Walk<'a> {
                 .iter()
                 .fold(whole.clone(), |shape, name| shape.field(name));
             let mut inference = Inference::default();
+            let source = value.copied_path().and_then(|path| scope.field_at(path));
+            if let Some((source, target)) = source.zip(whole.field_at(&field)) {
+                check_range(&mut inference, &source, target);
+            }
             match value {
                 Template::Literal(literal) => inference
                     .findings
@@ -484,9 +493,17 @@ fn check_fits(inference: &mut Inference, value: &Shape, target: &Shape) {
             inference.check_among(&given.values, choices)
         }
         (Shape::List(value), Shape::List(target)) => check_fits(inference, value, target),
-        (Shape::Record(value), Shape::Record(_)) => {
+        (Shape::Record(value), Shape::Record(target)) => {
             for (name, field) in &value.fields {
-                check_fits(inference, &field.shape, &target.field(name));
+                if let Some(target) = target.fields.get(name) {
+                    let mut of_field = Inference::default();
+                    check_range(&mut of_field, field, target);
+                    check_fits(&mut of_field, &field.shape, &target.shape);
+                    for mut finding in of_field.findings {
+                        finding.message = format!("for `{name}`, {}", finding.message);
+                        inference.findings.push(finding);
+                    }
+                }
             }
         }
         (Shape::Number, Shape::Integer) => {
@@ -506,5 +523,23 @@ fn check_fits(inference: &mut Inference, value: &Shape, target: &Shape) {
         _ if value.is_comparable_with(target)
             && (value, target) != (&Shape::Date, &Shape::DateTime) => {}
         _ => inference.note(format!("this gives {value}, and its field takes {target}")),
+    }
+}
+
+/// A bound that only one of the two states says nothing of what the author meant.
+fn check_range(inference: &mut Inference, value: &Field, target: &Field) {
+    if let Some((allowed, most)) = value.most.zip(target.most)
+        && allowed > most
+    {
+        inference.note(format!(
+            "this allows up to {allowed}, and its field only {most}"
+        ));
+    }
+    if let Some((allowed, least)) = value.least.zip(target.least)
+        && allowed < least
+    {
+        inference.note(format!(
+            "this allows as little as {allowed}, and its field only {least}"
+        ));
     }
 }

@@ -99,7 +99,9 @@ impl Inference {
     fn about_time(&mut self, name: &str, operands: &[Shape]) -> Shape {
         match (name, operands) {
             ("timestamp", [text]) => {
-                self.require(name, text, *text != Shape::Date);
+                if *text == Shape::Date {
+                    self.note("`timestamp` cannot take a date's text; add `+ 'T00:00:00Z'`, or compare dates with `dateOf(now)`".into());
+                }
                 self.require_texts(
                     text,
                     |text| chrono::DateTime::parse_from_rfc3339(text).is_ok(),

@@ -2,10 +2,12 @@
 
 use std::rc::Rc;
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::inference::Scope;
-use crate::definition::{Action, CREATE, CaseType, Choices, Shape, Step, Trigger};
+use super::inference::{Inference, Scope};
+use crate::definition::{Action, CREATE, CaseType, Choices, Field, Record, Shape, Step, Trigger};
+use crate::expr::Template;
 
 const STEP_STATUSES: [&str; 7] = [
     "pending",
@@ -76,6 +78,15 @@ pub fn common_scope(case_type: &CaseType) -> Scope {
         ("number", Shape::Text),
         ("type", Shape::Text),
     ]));
+    let link = |name: &str| Field {
+        shape: linked.clone(),
+        most: case_type
+            .links
+            .get(name)
+            .filter(|rule| !rule.many)
+            .map(|_| 1.0),
+        ..Field::default()
+    };
     let expressions = case_type.expressions();
     let link_names = expressions
         .iter()
@@ -115,7 +126,10 @@ pub fn common_scope(case_type: &CaseType) -> Scope {
         ),
         (
             "links",
-            Shape::record(link_names.map(|name| (name.as_str(), linked.clone()))),
+            Shape::Record(Rc::new(Record {
+                fields: link_names.map(|name| (name.clone(), link(name))).collect(),
+                is_closed: true,
+            })),
         ),
         (
             "settings",
@@ -188,4 +202,46 @@ pub fn with_trigger(scope: Scope, case_type: &CaseType, trigger: Trigger) -> Sco
     scope
         .with("input", input)
         .with("event", Shape::record(texts.into_iter().chain(others)))
+}
+
+/// The `with` of a step. A value that only some of its starts hand it is optional.
+pub fn handed_to(case_type: &CaseType, step: &str) -> Shape {
+    let outcomes = case_type.placed_outcomes();
+    let mut starts: Vec<Option<&Template>> = outcomes
+        .iter()
+        .flat_map(|placed| &placed.outcome.start.0)
+        .filter(|(name, _)| name == step)
+        .map(|(_, start)| start.with.as_ref())
+        .collect();
+    if case_type
+        .states
+        .values()
+        .any(|state| state.awaits.iter().any(|name| name == step))
+    {
+        starts.push(None);
+    }
+    let mut counts: IndexMap<String, usize> = IndexMap::new();
+    for with in starts.iter().flatten() {
+        let Shape::Record(record) =
+            super::shape_of(&mut Inference::default(), with, &Scope::default())
+        else {
+            return Shape::Any;
+        };
+        for name in record.fields.keys() {
+            *counts.entry(name.clone()).or_default() += 1;
+        }
+    }
+    let fields = counts.into_iter().map(|(name, count)| {
+        (
+            name,
+            Field {
+                is_optional: count < starts.len(),
+                ..Field::default()
+            },
+        )
+    });
+    Shape::Record(Rc::new(Record {
+        fields: fields.collect(),
+        is_closed: true,
+    }))
 }

@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use casework::backtest::{Past, Verdict, compare};
 use casework::calendar::Time;
 use casework::case::*;
 use casework::config::YamlFile;
@@ -81,6 +82,7 @@ pub struct History<'a> {
     peers: Peers,
     network: Vec<Travelling>,
     is_stormy: bool,
+    entries: Vec<Entry>,
     pub log: Vec<String>,
     /// States, and the statuses of attempts and messages.
     pub seen: BTreeSet<String>,
@@ -93,7 +95,7 @@ impl<'a> History<'a> {
             play.unopened.clone(),
             Model::new(&play.file),
         );
-        let (peers, network, log, seen) = Default::default();
+        let (peers, network, entries, log, seen) = Default::default();
         Self {
             play,
             random,
@@ -102,6 +104,7 @@ impl<'a> History<'a> {
             peers,
             network,
             is_stormy: true,
+            entries,
             log,
             seen,
         }
@@ -150,6 +153,24 @@ impl<'a> History<'a> {
                 break;
             };
             self.tick(due, due)?;
+        }
+        Ok(())
+    }
+
+    /// Under its own type, a history never differs. It is unknown if it hangs on what left no entry, such as a lost try.
+    pub fn backtest(&mut self) -> Result<()> {
+        let (case_type, entries) = (&self.world.case_type, std::mem::take(&mut self.entries));
+        let Ok(past) = Past::new(
+            Arc::new(self.world.case.clone()),
+            case_type.clone(),
+            entries,
+        ) else {
+            return Ok(());
+        };
+        match compare(&past, case_type, self.world.now) {
+            Verdict::Same => drop(self.seen.insert("same".into())),
+            Verdict::Differs(_, parting) => bail!("its backtest differs: {}", parting.difference),
+            Verdict::Unknown(..) => {}
         }
         Ok(())
     }
@@ -483,6 +504,7 @@ impl<'a> History<'a> {
         self.network.extend(to_children);
         let result = self.model.commit(&entries, case, answered);
         self.world.case_messages.clear();
+        self.entries.extend(entries);
         result
     }
 }

@@ -31,7 +31,7 @@ fn seeds(count: u64) -> std::ops::Range<u64> {
 /// Gives what came up in it, so that a simulation that has gone tame fails too.
 fn run(play: &Play, seed: u64) -> BTreeSet<String> {
     let mut history = History::new(play, seed);
-    let result = history.run();
+    let result = history.run().and_then(|()| history.backtest());
     if result.is_err() || std::env::var("SEED").is_ok() {
         println!("{}\n{}", play.source, history.log.join("\n"));
     }
@@ -77,7 +77,10 @@ fn every_example_keeps_the_guarantees() {
         );
         all.extend(seen);
     }
-    assert_seen(&all, &["Late", "Held", "Undone", "Stuck", "Abandoned"]);
+    assert_seen(
+        &all,
+        &["Late", "Held", "Undone", "Stuck", "Abandoned", "same"],
+    );
 }
 
 #[test]
@@ -107,6 +110,7 @@ fn generated_case_types_keep_the_guarantees() {
             "Failed",
             "closed",
             "on_hold",
+            "same",
         ],
     );
 }
