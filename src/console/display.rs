@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::calendar::Time;
+use crate::expr::json::plain;
 use crate::view::CaseTypeView;
 pub use crate::view::{in_words, sentence};
 
@@ -93,12 +94,31 @@ pub fn value(json: &Value) -> String {
     }
 }
 
-/// In UTC, until the page's script has made it local.
+/// One value of an `enum`, by its `x-labels`, or else in words.
+pub fn choice(chosen: &Value, labels: &Value) -> String {
+    match chosen {
+        _ if let Some(label) = labels[plain(chosen)].as_str() => label.into(),
+        Value::String(name) if *name == name.to_lowercase() => in_words(name),
+        _ => value(chosen),
+    }
+}
+
+/// The value of one of a case's own fields.
+pub fn field_value(case_type: &CaseTypeView, name: &str, json: &Value) -> String {
+    let schema = &case_type.data["properties"][name];
+    if schema["enum"].is_array() {
+        choice(json, &schema["x-labels"])
+    } else {
+        value(json)
+    }
+}
+
 /// Someone's name, or their id if no name is known.
 pub fn person<'a>(id: &'a str, name: &'a Option<String>) -> &'a str {
     name.as_deref().unwrap_or(id)
 }
 
+/// In UTC, until the page's script has made it local.
 pub fn time(time: &Time) -> String {
     format!("{} UTC", time.format("%Y-%m-%d %H:%M"))
 }

@@ -85,6 +85,10 @@ pub fn router(console: Console) -> Router {
             "/console.js",
             asset("text/javascript", include_str!("console.js")),
         )
+        .route(
+            "/drafts.js",
+            asset("text/javascript", include_str!("drafts.js")),
+        )
         .fallback(async || PageError::not_found("There is no such page."))
         .layer(axum::middleware::from_fn(middleware::guard));
     Router::new()

@@ -51,6 +51,9 @@ pub struct UnsettledAttempt<'a> {
     pub assignee: Option<&'a str>,
     /// Whether it has not been sent yet, because an earlier attempt, an undo or a letter must end first.
     pub queued: bool,
+    /// Whether it is its undo that is under way or stuck.
+    #[serde(default)]
+    pub in_undo: bool,
     #[schema(value_type = String, format = DateTime)]
     pub started_at: Time,
     pub tries: Option<u32>,
@@ -89,6 +92,12 @@ pub struct Reason<'a> {
     pub since: Time,
     /// The record in the inbox that it is about, if any.
     pub message: Option<Uuid>,
+    /// The attempt that it is about, if any.
+    #[serde(rename = "operationId", skip_serializing_if = "Option::is_none")]
+    pub operation_id: Option<Uuid>,
+    /// The parked timer that it is about, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timer: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -247,6 +256,14 @@ impl Visible {
         let reasons = self.case.runtime.attention.iter().map(|attention| Reason {
             reason: &attention.reason,
             since: attention.since,
+            operation_id: match attention.about {
+                Concern::Attempt(operation) => Some(operation.0),
+                _ => None,
+            },
+            timer: match &attention.about {
+                Concern::Timer(kind) => Some(kind.to_string()),
+                _ => None,
+            },
             message: match attention.about {
                 Concern::Message(record) => Some(record.0),
                 _ => None,
@@ -291,6 +308,7 @@ impl Visible {
                 .and_then(|step| step.peer()),
             assignee: attempt.assignee().and_then(|id| self.person(id)),
             queued: attempt.is_queued(),
+            in_undo: attempt.undo.is_some(),
             started_at: attempt.started_at,
             tries: dispatch.map(|dispatch| dispatch.tries),
             next_try_at: dispatch.and_then(|dispatch| dispatch.due),

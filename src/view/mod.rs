@@ -20,7 +20,7 @@ use std::sync::Arc;
 pub use case::{ActionView, CaseView, DeadlineView, case_url};
 pub use case_type::CaseTypeView;
 pub use diagram::{Diagram, DiagramFormat, Marks, SVG_POLICY};
-pub use explain::Explanation;
+pub use explain::{Explanation, UnsettledAttempt};
 pub use history::{EntryCause, EntryView, HistoryReader};
 pub use links::{LinkChangeView, LinkView, LinkedCase};
 pub use mask::{Mask, outline};

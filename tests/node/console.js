@@ -9,8 +9,8 @@ const MARKUP = "<img src=x onerror=alert(1)><b>bold</b>";
 const browser = await chromium.launch({ executablePath: process.env.CHROMIUM, args: ["--disable-gpu", "--disable-quic"] });
 const wide = { width: 1200, height: 760 };
 
-async function visitor() {
-  const page = await (await browser.newContext({ baseURL: base, viewport: wide, locale: "en-GB" })).newPage();
+async function visitor(more) {
+  const page = await (await browser.newContext({ baseURL: base, viewport: wide, locale: "en-GB", ...more })).newPage();
   page.setDefaultTimeout(60_000);
   page.on("pageerror", (error) => assert.fail(error));
   page.on("console", (message) => assert.doesNotMatch(message.text(), /Content Security Policy/));
@@ -168,6 +168,11 @@ async function work() {
   await operator.goto("/console/ops");
   await follow(operator, second.split("/").pop());
   await look(operator, "ops-repair");
+  assert.equal(await operator.getByRole("link", { name: /Clear the attention|Run the timers/ }).count(), 0);
+  await follow(operator, "Resolve");
+  const offered = await operator.getByLabel("What is true at the peer").locator("option").allTextContents();
+  assert.deepEqual(offered.map((text) => text.split(".")[0]), ["", "It still stands", "It has been taken back"]);
+  await follow(operator, "Back");
   await follow(operator, "Retry");
   await operator.getByLabel("Reason").fill("Payments is mended");
   await press(operator, "Retry the step");
@@ -190,6 +195,78 @@ async function work() {
   assert.equal(await olga.locator("tbody tr").count(), 1);
   assert.equal((await olga.goto("/console/ops")).status(), 403);
   await look(olga, "trouble");
+}
+
+// Each part is a way in which work was lost or doubled, or a page said what is not so.
+async function faults() {
+  const page = await visitor({ timezoneId: "Europe/Helsinki" });
+  await page.goto("/console");
+  await page.getByLabel("Your name").fill("olga");
+  for (const role of ["officer", "manager"]) await page.getByLabel(role, { exact: true }).check();
+  await page.getByLabel("Tenant").fill("north");
+  await page.getByLabel("Other claims").fill('{"region": "coast"}');
+  await press(page, "Sign in");
+
+  await page.goto("/console/do/cases/stall");
+  await page.getByLabel("Size").selectOption("Very large");
+  await page.getByLabel("Days").fill("9");
+  await press(page, "Submit");
+  await reaches(page, "Open");
+  const stall = page.url();
+  await sees(page.locator("#data"), "north coast");
+  await sees(page.locator("#data"), "Very large");
+  await page.goBack();
+  assert.equal(await page.getByLabel("Size").inputValue(), "");
+
+  await page.goto(stall);
+  const due = page.locator("#progress dd time").filter({ hasText: /^\d+ \w+ \d{4}$/ });
+  assert.equal(await due.textContent(), "30 Mar 2099");
+  await page.getByLabel("Note").fill("Half a thought");
+  await press(page, "Take this case");
+  await page.getByRole("button", { name: "Release" }).waitFor();
+  await page.waitForLoadState();
+  assert.equal(await page.getByLabel("Note").inputValue(), "Half a thought");
+
+  // The note arrives, and its answer does not.
+  await page.route("**/notes", (route) => route.fetch({ headers: { ...route.request().headers(), origin: base } }).then(() => route.abort()), { times: 1 });
+  await Promise.all([page.waitForEvent("framenavigated"), press(page, "Add note")]);
+  await page.goto(stall);
+  assert.equal(await page.getByLabel("Note").inputValue(), "Half a thought");
+  await Promise.all([page.waitForEvent("load"), press(page, "Add note")]);
+  assert.equal(await page.locator("#timeline .note").count(), 1);
+  assert.equal(await page.getByLabel("Note").inputValue(), "");
+
+  await page.route("**/documents?*", (route) => route.fetch({ headers: { ...route.request().headers(), origin: base }, postData: "one" }).then(() => route.abort()), { times: 1 });
+  for (const [name, result] of [["one.txt", "The connection broke"], ["two.txt", "two.txt"]]) {
+    await page.getByLabel("File").setInputFiles({ name, mimeType: "text/plain", buffer: Buffer.from(name) });
+    await press(page, "Upload");
+    await sees(page, result);
+  }
+
+  await follow(page, "Assign");
+  await press(page, "Assign");
+  await sees(page.locator("#progress"), "No one");
+  await follow(page, "Amend");
+  assert.equal(await page.getByLabel("Days").inputValue(), "9");
+  await act(page, stall, "Close");
+
+  for (const [query, count] of [["", 0], ["q=very", 1], ["view=all&data.days.gte=9", 1], ["view=all&data.days.gte=10", 0]]) {
+    await page.goto(`/console?type=stall&${query}`);
+    assert.equal(await page.locator("tbody tr").count(), count, query);
+  }
+  await page.getByLabel("Days, from").fill("");
+  await page.getByLabel("Size").selectOption("Very large");
+  await press(page, "Search");
+  await sees(page.locator("tbody"), "Very large");
+  await look(page, "cases-filtered");
+
+  await page.clock.install();
+  await page.goto(stall);
+  await page.route(stall, (route) => route.fulfill({ status: 503 }), { times: 1 });
+  await page.clock.fastForward(61_000);
+  await sees(page, "This page is as it was at");
+  await page.clock.fastForward(61_000);
+  await page.locator("#stale").waitFor({ state: "hidden" });
 }
 
 async function oidc() {
@@ -217,7 +294,7 @@ async function oidc() {
 }
 
 try {
-  await { work, oidc }[scene]();
+  await { work, faults, oidc }[scene]();
 } finally {
   await browser.close();
 }

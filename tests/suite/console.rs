@@ -52,6 +52,46 @@ async fn people_take_a_licence_to_active_and_an_operator_repairs_a_stuck_undo() 
     );
 }
 
+const STALL: &str = "
+type: stall
+version: 1
+calendar: office
+data:
+  type: object
+  properties:
+    size: {enum: [small, very_large]}
+    days: {type: integer, default: 1}
+    since: {type: string, format: date, default: '2099-03-29'}
+    place: {type: string, readOnly: true}
+    owner: {type: object, required: [name], properties: {name: {type: string}, country: {type: string, default: NL}}}
+search: [size, days]
+access: {all: [officer, manager], work: [officer], assign: [manager]}
+documents: {plan: {upload: [officer]}}
+create: {roles: [officer], set: {place: '${case.tenant} ${actor.claims.region}'}, to: open}
+states: {open: {}, closed: {final: true}}
+actions:
+  amend: {from: [open], roles: [officer], input: {properties: {days: {type: integer, default: 1}}}, set: '${input}'}
+  close: {from: [open], roles: [officer], to: closed}
+deadlines: {term: {within: 1 day, since: '${data.since}', runs_in: [open]}}
+";
+
+#[tokio::test]
+async fn the_console_loses_no_text_doubles_nothing_and_says_when_it_is_stale() {
+    let app = TestApp::prepare(Setup {
+        types: vec![("stall", STALL.into())],
+        ..Setup::default()
+    })
+    .await;
+    let (dev, printed) = until_printed(&mut app.command("dev"), "/console").await;
+    let url = printed[0]
+        .split([' ', ','])
+        .find(|word| word.starts_with("http"))
+        .unwrap();
+    play(&["faults", url], &[]).await;
+    interrupt(dev).await;
+    assert_eq!(app.count("cases").await, 1);
+}
+
 #[tokio::test]
 async fn signing_in_at_a_real_provider_holds_on_every_instance() {
     let provider = Provider::start().await;

@@ -83,8 +83,8 @@ async fn live_cases_move_to_a_newer_version_after_a_dry_run() {
         ("after: 10m", "after: 99h"),
         ("within: 30 business days", "within: 5 business days"),
         (
-            "    details: {type: string, maxLength: 10000}\n    fee",
-            "    details: {type: string}\n    band: {enum: [small, large]}\n    fee",
+            "    details: {type: string, maxLength: 10000}\n    email",
+            "    details: {type: string}\n    band: {enum: [small, large]}\n    email",
         ),
     ];
     app.write_type("licence", &second(LICENCE, &changes));

@@ -222,7 +222,10 @@ async fn a_cached_view_is_good_only_for_the_same_view() {
     let app = start().await;
     let (applicant, officer, case) = (app.as_applicant(), app.as_officer(), open(&app).await);
     let of_officer = officer.read(&case).await;
-    assert_eq!(of_officer.header("vary"), Some("authorization"));
+    assert_eq!(
+        of_officer.header("vary"),
+        Some("authorization, accept-language")
+    );
     let tag = of_officer.header("etag").unwrap();
     officer
         .with("if-none-match", tag)

@@ -10,7 +10,8 @@ const INSURANCE: &str = include_str!("../../examples/case-types/claim.yaml");
 
 /// The file, what it says, what the author writes instead, and words of the finding.
 #[rustfmt::skip]
-const MISTAKES: [(&str, &str, &str, &str); 49] = [
+const MISTAKES: [(&str, &str, &str, &str); 50] = [
+    (LICENCE, "required: [applicantId, activity, floorArea]", "required: [applicantId, reason]", "no case can be opened"),
     (LICENCE, "start: {letter: {with: {granted: false}}, send_decision: {}}", "start: [letter, send_decision]", "`with.granted` can be absent"),
     (LICENCE, "    warn: 5 business days", "    since: ${data.activity}", "`format: date`"),
     (LICENCE, "data.floorArea < 1000", "data.floorArea > 100000", "never holds"),

@@ -23,7 +23,7 @@ fn each_module_uses_only_those_above_it() {
         "engine",
         "queries",
         "jobs",
-        "broker workers api",
+        "broker workers api webhooks",
         "console",
         "app check",
         "dev",

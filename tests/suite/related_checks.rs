@@ -184,7 +184,7 @@ fn cases_that_open_each_other_are_shown_with_the_way_there() {
 #[test]
 fn restricted_data_that_goes_into_a_childs_open_field_is_warned_of() {
     let parent = FIRST
-        .replace("create:", "data: {type: object, properties: {crew: {type: array, items: {properties: {name: {x-read: [officer]}, age: {}}}}}}\ncreate:")
+        .replace("create:", "data: {type: object, required: [crew], properties: {crew: {type: array, items: {required: [name, age], properties: {name: {x-read: [officer]}, age: {}}}}}}\ncreate:")
         .replace("data: {size: 1}", "each: '${data.crew}', key: '${item.age}', data: {size: '${item.age}'}");
     assert_eq!(check(&parent, SECOND), "");
     let leaking = parent.replace("size: '${item.age}'", "size: '${item.name}'");

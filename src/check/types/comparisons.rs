@@ -64,9 +64,14 @@ pub fn foregone(operator: &str, operands: &[IdedExpr], scope: &Scope) -> Option<
         _ => false,
     };
     let what = if is_size { "the size of " } else { "" };
+    let bound = if number > most || (number == most && operator == GREATER) {
+        format!("at most {most}")
+    } else {
+        format!("at least {least}")
+    };
     never_holds.then(|| {
         Finding::here(format!(
-            "this never holds, since {what}`{}` is from {least} to {most}",
+            "the comparison with {number} never holds, since {what}`{}` is {bound}",
             path.join(".")
         ))
     })

@@ -13,7 +13,8 @@ use serde_json::Value;
 
 use crate::config::{Finding, Mistake, Severity};
 use crate::definition::{
-    Action, CaseType, Definition, Field, Outcome, Outcomes, Schema, Shape, Step, Trigger, Within,
+    Action, CREATE, CaseType, Definition, Field, Outcome, Outcomes, Schema, Shape, Step, Trigger,
+    Within,
 };
 use crate::expr::json::pointer_to;
 use crate::expr::{Expression, Part, Template};
@@ -184,6 +185,9 @@ impl<'a> Walk<'a> {
                 &self.case_type.data.schema,
             );
         }
+        if trigger == Trigger::Action(CREATE) {
+            self.check_required_are_set(at, outcome);
+        }
         // The later keys see the new data.
         if let Some(present) = &mut scope.present {
             apply_set(self.case_type, trigger, outcome, present);
@@ -213,6 +217,30 @@ impl<'a> Walk<'a> {
             self.template(&below(at, &["start", step, "with"]), with, &scope);
         }
         self.templates(&below(at, &["tell"]), &outcome.tell, &scope);
+    }
+
+    fn check_required_are_set(&mut self, at: &[String], outcome: &Outcome) {
+        let schema = &self.case_type.data.schema.json;
+        let set = outcome
+            .set
+            .iter()
+            .flat_map(Template::leaves)
+            .map(|(field, _)| field)
+            .collect_vec();
+        for name in schema["required"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+        {
+            let field = &schema["properties"][name];
+            let is_set = set
+                .iter()
+                .any(|path| path.first().is_none_or(|first| first == name));
+            if field["readOnly"] == true && field.get("default").is_none() && !is_set {
+                self.findings.push(Finding::new(at, format!("`{name}` is required and `readOnly`, and this does not set it, so no case can be opened")));
+            }
+        }
     }
 
     /// Within the step, where it has its `item` and its `if` holds.

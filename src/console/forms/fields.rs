@@ -5,7 +5,7 @@ use jsonptr::{Pointer, PointerBuf};
 use serde_json::{Value, json};
 
 use crate::console::display;
-use crate::expr::json::{parse, plain};
+use crate::expr::json::parse;
 
 /// A schema may contain itself. What lies deeper than this, or beyond so many fields, is typed as JSON.
 const MAX_DEPTH: usize = 3;
@@ -34,8 +34,8 @@ pub enum Control {
     Choice(Vec<(String, String)>),
 }
 
-/// The fields that a caller can supply, each filled with its default.
-pub fn fields_of(schema: &Value) -> Vec<Field> {
+/// The fields that a caller can supply. One with a default is filled with what `current` has there, or else with that.
+pub fn fields_of(schema: &Value, current: &Value) -> Vec<Field> {
     let mut fields = Vec::new();
     collect(
         schema,
@@ -43,6 +43,11 @@ pub fn fields_of(schema: &Value) -> Vec<Field> {
         None,
         &mut fields,
     );
+    for field in fields.iter_mut().filter(|field| !field.typed.is_empty()) {
+        if let Some(value) = current.pointer(field.pointer.as_str()) {
+            field.typed = field.control.text_of(value);
+        }
+    }
     fields
 }
 
@@ -60,6 +65,10 @@ fn collect(root: &Value, object: &Value, parent: Option<&Field>, fields: &mut Ve
             field.pointer = parent.pointer.concat(&field.pointer);
             field.label = format!("{}: {}", parent.label, field.label);
             field.is_required &= parent.is_required;
+            if !parent.is_required {
+                // Otherwise an object that the user has left out would be sent half filled.
+                field.typed.clear();
+            }
         }
         let has_properties = schema["properties"]
             .as_object()
@@ -105,15 +114,10 @@ impl Control {
     }
 
     fn choice(values: &[Value], labels: &Value) -> Self {
-        let label = |value: &Value| match value {
-            _ if let Some(label) = labels[plain(value)].as_str() => label.into(),
-            Value::String(name) if *name == name.to_lowercase() => display::in_words(name),
-            _ => display::value(value),
-        };
         Self::Choice(
             values
                 .iter()
-                .map(|value| (value.to_string(), label(value)))
+                .map(|value| (value.to_string(), display::choice(value, labels)))
                 .collect(),
         )
     }

@@ -7,7 +7,8 @@ use crate::case::{AttemptStatus, MAX_NOTE_CHARACTERS};
 use crate::console::page::{PageError, Section};
 use crate::console::session::Session;
 use crate::console::{display, urls};
-use crate::view::{CaseTypeView, CaseView, StepView};
+use crate::queries::Explained;
+use crate::view::{CaseTypeView, CaseView, StepView, UnsettledAttempt};
 
 /// Where the form of a new case has its links, beside the fields of its data.
 pub const LINKS: &str = "$links";
@@ -19,6 +20,10 @@ pub struct FormSpec {
     pub subject: String,
     pub section: Section,
     pub schema: Value,
+    /// The case's data, for an action. A field's `default` must not put back a value that the case has changed.
+    pub current: Value,
+    /// The field that is sent as null if it is left empty.
+    pub emptied: Option<&'static str>,
     /// Whether the input is a new case's data.
     pub opens_case: bool,
 
@@ -69,7 +74,17 @@ impl FormSpec {
                 )
             }
             ["ops", "cases", type_name, case, repair @ ..] => {
-                Self::for_repair(type_name, case, repair)
+                let explained = session
+                    .get(&urls::api_path(&[
+                        "ops", "cases", type_name, case, "explain",
+                    ]))
+                    .await?;
+                Self::for_repair(
+                    type_name,
+                    case,
+                    repair,
+                    &explained.read::<Explained>()?.explanation.attempts,
+                )
             }
             ["ops", "inbox" | "outbox", "retry"] => Some(Self::for_message("Retry the message")),
             ["ops", "inbox" | "outbox", "discard"] => {
@@ -122,6 +137,7 @@ impl FormSpec {
                 );
                 Self {
                     version: Some(case.version),
+                    current: Value::clone(&case.data),
                     ..spec
                 }
             }
@@ -140,11 +156,13 @@ impl FormSpec {
             ["claim"] => Self::new("Take this case", Value::Null),
             ["release"] => Self::new("Release", Value::Null),
             ["assign"] | ["tasks", _, "assign"] => {
-                let assignee = json!({"type": "string", "title": "The colleague's id"});
-                let mut schema = requiring([("assignee", assignee)]);
-                let (name, reason) = reason();
-                schema["properties"][name] = reason;
-                Self::new("Assign", schema)
+                let assignee = json!({"type": "string", "title": "The colleague's id", "description": "Leave it empty for no one."});
+                let schema =
+                    json!({"properties": Value::from_iter([("assignee", assignee), reason()])});
+                Self {
+                    emptied: Some("assignee"),
+                    ..Self::new("Assign", schema)
+                }
             }
             ["notes"] => {
                 let text =
@@ -176,16 +194,19 @@ impl FormSpec {
         })
     }
 
-    fn for_repair(type_name: &str, case: &str, repair: &[&str]) -> Option<Self> {
+    fn for_repair(
+        type_name: &str,
+        case: &str,
+        repair: &[&str],
+        unsettled: &[UnsettledAttempt],
+    ) -> Option<Self> {
         let spec = match repair {
             ["attempts", _, "retry"] => Self::new("Retry the step", requiring([reason()])),
-            ["attempts", _, "resolve"] => {
-                let status =
-                    json!({"enum": ["done", "failed", "undone"], "title": "How it really ended"});
-                Self::new(
-                    "Resolve the step",
-                    requiring([("status", status), reason()]),
-                )
+            ["attempts", operation, "resolve"] => {
+                let attempt = unsettled
+                    .iter()
+                    .find(|attempt| attempt.operation_id.to_string() == *operation);
+                Self::new("Resolve the step", resolution_of(attempt))
             }
             ["timers", "retry"] => Self::new("Retry the timers", requiring([reason()])),
             ["attention", "clear"] => {
@@ -235,6 +256,36 @@ fn open_round<'v, 'a>(
     items.iter().find(|item| {
         item.status == AttemptStatus::Pending && item.assignee.is_none_or(|id| id == user)
     })
+}
+
+/// Offers only what can be true at the peer. A settled attempt keeps its form, so that a repeat still gets its answer.
+fn resolution_of(attempt: Option<&UnsettledAttempt>) -> Value {
+    let labels = match attempt {
+        Some(attempt) if attempt.in_undo => json!({
+         "done": "It still stands. It will not be undone or asked again",
+         "undone": "It has been taken back. The step can run again",
+        }),
+        Some(attempt) if attempt.status == AttemptStatus::Pending => json!({
+         "done": "It was done. The case takes this as the answer",
+         "failed": "It was not done. The case takes this as a failure",
+        }),
+        _ => json!({
+         "done": "It was done, and stands",
+         "failed": "It was never done. The step can run again",
+         "undone": "It was done, and has been taken back. The step can run again",
+        }),
+    };
+    let values: Vec<&String> = labels
+        .as_object()
+        .into_iter()
+        .flat_map(|labels| labels.keys())
+        .collect();
+    let status = json!({"enum": values, "x-labels": labels, "title": "What is true at the peer"});
+    let mut schema = requiring([("status", status), reason()]);
+    if attempt.is_none_or(|attempt| !attempt.in_undo) {
+        schema["properties"]["result"] = json!({"title": "The peer's answer", "description": "Give it if the case's rules read it."});
+    }
+    schema
 }
 
 fn subject_of(case: &CaseView, task: Option<&StepView>) -> String {

@@ -37,7 +37,7 @@ struct FormPage {
 impl FormPage {
     async fn new(session: &Session, path: &[&str], values: &Submitted) -> Result<Self, PageError> {
         let spec = FormSpec::for_path(session, path, values.one("operation").parse().ok()).await?;
-        let mut fields = fields_of(&spec.schema);
+        let mut fields = fields_of(&spec.schema, &spec.current);
         for field in &mut fields {
             if let Some(value) = values.first(field.pointer.as_str()) {
                 field.typed = value.into();
@@ -55,6 +55,11 @@ impl FormPage {
 
     fn json_body(&self) -> String {
         let mut input = input_of(&self.fields);
+        if let Some(name) = self.spec.emptied
+            && let Some(fields) = input.as_object_mut()
+        {
+            fields.entry(name).or_insert(json!(null));
+        }
         if self.spec.opens_case {
             let links = input
                 .as_object_mut()

@@ -88,7 +88,7 @@ pub async fn show(
 }
 
 impl CasePage<'_> {
-    /// The seconds after which the page fetches itself again, or zero for never.
+    /// The seconds after which the page fetches itself again. A closed case can be reopened.
     fn refresh_seconds(&self) -> u32 {
         let is_packing = self
             .packet
@@ -98,7 +98,7 @@ impl CasePage<'_> {
         if is_packing || !explanation.completed || !explanation.attempts.is_empty() {
             2
         } else if self.case.closed {
-            0
+            60
         } else {
             15
         }
@@ -117,7 +117,7 @@ impl CasePage<'_> {
             .map(|name| {
                 (
                     display::field_title(&self.case_type, name),
-                    display::value(&self.case.data[name]),
+                    display::field_value(&self.case_type, name, &self.case.data[name]),
                 )
             })
             .filter(|(_, value)| !value.is_empty())
@@ -226,12 +226,15 @@ impl CasePage<'_> {
         for (name, value) in entry.changes.as_object().into_iter().flatten() {
             let mut value = match value {
                 Value::Null => "removed".into(),
-                _ => display::value(value),
+                _ => display::field_value(&self.case_type, name, value),
             };
             if let Some(before) = entry.before.as_ref().map(|before| &before[name])
                 && !before.is_null()
             {
-                value = format!("{value} (was {})", display::value(before));
+                value = format!(
+                    "{value} (was {})",
+                    display::field_value(&self.case_type, name, before)
+                );
             }
             changes.push((display::field_title(&self.case_type, name), value));
         }

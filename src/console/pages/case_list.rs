@@ -12,13 +12,14 @@ use crate::calendar::Time;
 use crate::console::page::{Frame, PageError, PageResult, Section};
 use crate::console::session::Session;
 use crate::console::{display, urls};
+use crate::expr::json::plain;
 use crate::queries::Page;
 use crate::view::{CaseTypeView, CaseView};
 
 const DUE_SOON: TimeDelta = TimeDelta::days(7);
 /// The tabs above the list: the value of `view` in the query, and the title.
 const VIEWS: [(&str, &str); 6] = [
-    ("", "Open"),
+    ("open", "Open"),
     ("mine", "My cases"),
     ("unassigned", "Unassigned"),
     ("due", "Due soon"),
@@ -37,7 +38,8 @@ impl Choices {
     /// Drops a state or a field that was chosen under another type.
     fn fit_to(&mut self, case_type: Option<&CaseTypeView>) {
         self.0.retain(|name, value| {
-            if let Some(field) = name.strip_prefix("data.") {
+            if let Some(filter) = name.strip_prefix("data.") {
+                let field = filter.trim_end_matches(".gte").trim_end_matches(".lte");
                 case_type.is_some_and(|case_type| case_type.search.contains(&field))
             } else if name == "state" {
                 case_type.is_some_and(|case_type| case_type.states.contains_key(value.as_str()))
@@ -60,8 +62,11 @@ impl Choices {
             "all" => vec![],
             _ => vec![open],
         };
+        query.retain(|(name, _)| *name != "sort" || self.get("sort").is_empty());
         for (name, value) in &self.0 {
-            if ["q", "state", "cursor"].contains(&name.as_str()) || name.starts_with("data.") {
+            if ["q", "state", "sort", "cursor"].contains(&name.as_str())
+                || name.starts_with("data.")
+            {
                 query.push((name, value));
             }
         }
@@ -103,6 +108,10 @@ pub async fn show(
     Query(mut query): Query<IndexMap<String, String>>,
 ) -> PageResult {
     query.retain(|_, value| !value.trim().is_empty());
+    // Whoever searches, or picks a state, may well be after a closed case.
+    if query.contains_key("q") || query.contains_key("state") {
+        query.entry("view".into()).or_insert("all".into());
+    }
     let mut choices = Choices(query);
     let types = session.get("/v1/case-types").await?;
     let types = types.read::<Page<CaseTypeView>>()?.items;
@@ -174,6 +183,30 @@ impl CaseListPage<'_> {
             .filter(|(view, _)| *view != "attention" || self.offers_attention)
     }
 
+    fn is_in_view(&self, view: &str) -> bool {
+        let chosen = self.choices.get("view");
+        chosen == view || (chosen.is_empty() && view == "open")
+    }
+
+    /// The values of a `search` field that has only a few, each with its label.
+    fn values_of(&self, case_type: &CaseTypeView, field: &str) -> Vec<(String, String)> {
+        let schema = &case_type.data["properties"][field];
+        let values = match schema["enum"].as_array() {
+            Some(values) => values.clone(),
+            None if schema["type"] == "boolean" => vec![true.into(), false.into()],
+            None => Vec::new(),
+        };
+        values
+            .iter()
+            .map(|value| (plain(value), display::choice(value, &schema["x-labels"])))
+            .collect()
+    }
+
+    fn has_range(&self, case_type: &CaseTypeView, field: &str) -> bool {
+        let schema = &case_type.data["properties"][field];
+        schema["type"] == "integer" || schema["type"] == "number" || schema["format"] == "date"
+    }
+
     fn types_to_work_on(&self) -> Vec<&CaseTypeView<'_>> {
         self.types
             .iter()
@@ -214,7 +247,7 @@ impl CaseListPage<'_> {
                 case_type
                     .search
                     .iter()
-                    .map(|field| display::value(&case.data[field])),
+                    .map(|field| display::field_value(case_type, field, &case.data[field])),
             );
         }
         parts

@@ -112,6 +112,30 @@ struct RepairPage<'a> {
     explained: Explained<'a>,
 }
 
+impl RepairPage<'_> {
+    fn has_parked_timer(&self) -> bool {
+        self.explained
+            .explanation
+            .attention
+            .iter()
+            .any(|reason| reason.timer.is_some())
+    }
+
+    /// A stuck attempt goes on asking for attention until it is retried or resolved.
+    fn has_attention_to_clear(&self) -> bool {
+        let explanation = &self.explained.explanation;
+        let is_stuck = |operation| {
+            explanation.attempts.iter().any(|attempt| {
+                attempt.operation_id == operation && attempt.status == AttemptStatus::Stuck
+            })
+        };
+        explanation
+            .attention
+            .iter()
+            .any(|reason| !reason.operation_id.is_some_and(is_stuck))
+    }
+}
+
 pub async fn case(session: Session, Path((type_name, case)): Path<(String, String)>) -> PageResult {
     let path = urls::path(&["ops", "cases", &type_name, &case]);
     let explained = session.get(&format!("/v1{path}/explain")).await?;

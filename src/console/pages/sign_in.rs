@@ -11,6 +11,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use crate::auth::{Issuer, Tokens, random_text};
@@ -96,10 +97,21 @@ pub async fn choose_roles(console: State, headers: HeaderMap, body: Body) -> Pag
         .map_err(refused)?;
     let form = Submitted::parse(&body)?;
     let roles: Vec<&str> = form.all("role").collect();
-    let access_token = dev_mode
-        .secret
-        .sign(form.one("id").trim(), &roles, None, DEV_SESSION_LIFETIME)
-        .map_err(refused)?;
+    let given = |name| Some(form.one(name).trim()).filter(|text| !text.is_empty());
+    let others: Map<String, Value> = serde_json::from_str(given("claims").unwrap_or("{}"))
+        .map_err(|_| refused(r#"write the claims as in {"region": "north"}"#))?;
+    let mut claims = Value::Object(others);
+    let secret = &dev_mode.secret;
+    json_patch::merge(
+        &mut claims,
+        &secret.claims(
+            form.one("id").trim(),
+            &roles,
+            given("tenant"),
+            DEV_SESSION_LIFETIME,
+        ),
+    );
+    let access_token = secret.sign_claims(&claims).map_err(refused)?;
     let tokens = Tokens {
         access_token,
         id_token: None,
