@@ -2,7 +2,8 @@
 // A draft has its form's idempotency key and version, so sending it again is a repeat, and overwrites no newer value.
 
 const SENT = "sent";
-const nameOf = (form) => `${document.body.dataset.user} ${form.action}`;
+// Each round of a task has a draft of its own.
+const nameOf = (form) => `${document.body.dataset.user} ${form.action} ${form.elements.namedItem("operation")?.value}`;
 
 function save(form) {
   try {
@@ -15,7 +16,7 @@ function save(form) {
 function restore(form) {
   for (const [name, value] of Object.entries(JSON.parse(sessionStorage.getItem(nameOf(form)) ?? "{}"))) {
     const control = form.elements.namedItem(name);
-    if (control) control.value = value;
+    if (control && !(control instanceof HTMLButtonElement)) control.value = value;
   }
 }
 
