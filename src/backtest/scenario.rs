@@ -37,8 +37,8 @@ pub fn scenario_of(past: &Past) -> Result<String, Unknown> {
             + i64::from(matches!(input.recorded, Recorded::Tick(_)));
         let mut next = match &input.recorded {
             Recorded::Tick(_) => json!({"wait": format!("{}s", seconds.max(1))}),
-            recorded => {
-                let Some(next) = move_of(past, input, recorded, &mut actors)? else {
+            _ => {
+                let Some(next) = move_of(past, input, &mut actors)? else {
                     continue;
                 };
                 if seconds > 0 {
@@ -86,10 +86,9 @@ fn without_nulls(mut next: Value) -> Value {
 fn move_of(
     past: &Past,
     input: &PastInput,
-    recorded: &Recorded,
     actors: &mut Map<String, Value>,
 ) -> Result<Option<Value>, Unknown> {
-    match recorded {
+    match &input.recorded {
         Recorded::Tick(_) => Ok(None),
         Recorded::Command(command) => Ok(Some(command_move(past, input, command, actors))),
         Recorded::Event(event) => event_move(past, input, event),

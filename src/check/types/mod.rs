@@ -3,9 +3,11 @@
 //! This file goes through a case type, and says what each place expects. `inference` does one expression.
 
 mod comparisons;
+mod fit;
 mod inference;
 mod operations;
 mod presence;
+mod templates;
 mod variables;
 
 use itertools::Itertools;
@@ -13,28 +15,14 @@ use serde_json::Value;
 
 use crate::config::{Finding, Mistake, Severity};
 use crate::definition::{
-    Action, CREATE, CaseType, Definition, Field, Outcome, Outcomes, Schema, Shape, Step, Trigger,
-    Within,
+    Action, CREATE, CaseType, Definition, Outcome, Outcomes, Schema, Shape, Step, Trigger, Within,
 };
-use crate::expr::json::pointer_to;
-use crate::expr::{Expression, Part, Template};
+use crate::expr::{Expression, Template};
+use fit::{check_fits, check_range, misfit_of_literal};
 use inference::{Inference, Scope};
 use presence::{Presence, Present, apply_set, guarded_before};
+use templates::shape_of;
 use variables::{action_of, common_scope, handed_to, with_trigger};
-
-const VARIABLES: [&str; 11] = [
-    "input",
-    "data",
-    "event",
-    "steps",
-    "case",
-    "actor",
-    "item",
-    "with",
-    "settings",
-    "gates",
-    "deadlines",
-];
 
 struct Walk<'a> {
     case_type: &'a CaseType,
@@ -444,130 +432,5 @@ impl<'a> Walk<'a> {
             }
             self.keep(&[at, &field].concat(), inference);
         }
-    }
-}
-
-fn shape_of(inference: &mut Inference, template: &Template, scope: &Scope) -> Shape {
-    match template {
-        Template::Literal(Value::String(text)) => {
-            inference.findings.extend(forgotten_braces(text));
-            Shape::Literal(vec![text.clone()])
-        }
-        Template::Literal(other) => Shape::of_value(other),
-        Template::Text(parts) => {
-            let shapes = parts.iter().map(|part| match part {
-                Part::Expression(expression) => inference.shape_of(expression.tree(), scope),
-                Part::Literal(_) => Shape::Text,
-            });
-            shapes
-                .collect_vec()
-                .into_iter()
-                .exactly_one()
-                .unwrap_or(Shape::Text)
-        }
-        Template::List(items) => Shape::list(
-            items
-                .iter()
-                .map(|item| shape_of(inference, item, scope))
-                .fold(Shape::Null, Shape::or),
-        ),
-        Template::Object(fields) => Shape::record(
-            fields
-                .iter()
-                .map(|(name, field)| (name.as_str(), shape_of(inference, field, scope))),
-        ),
-    }
-}
-
-/// Text such as `input.cents`, `$input.cents` or `Dear {data.name}` is hardly meant as it stands.
-fn forgotten_braces(text: &str) -> Option<Finding> {
-    let starts_with_field = |rest: &str| {
-        let field = rest
-            .trim_start_matches([' ', '('])
-            .split_once('.')
-            .filter(|(variable, _)| VARIABLES.contains(variable));
-        field.is_some_and(|(_, name)| name.starts_with(char::is_alphabetic))
-    };
-    // The types of casework's own facts begin with `case.` too.
-    let is_fact = text.starts_with("case.") && text.split('.').count() > 2;
-    (!is_fact && text.split(['{', '$']).any(starts_with_field)).then(|| {
-        Finding::here(format!("`{text}` is plain text here")).help("put an expression in `${...}`")
-    })
-}
-
-fn misfit_of_literal(schema: &Schema, field: &[String], literal: &Value) -> Option<Finding> {
-    // Null takes the field out, which only a required one minds.
-    let (holder, value) = match field.split_last() {
-        Some((_, parents)) if literal.is_null() => (parents, serde_json::json!({})),
-        _ => (field, literal.clone()),
-    };
-    let data = holder
-        .iter()
-        .rfold(value, |inner, name| serde_json::json!({name: inner}));
-    let error = schema
-        .errors(&data)
-        .into_iter()
-        .find(|error| error.is_within(&pointer_to(field)))?;
-    Some(Finding::here(format!(
-        "this cannot fit its field: it {}",
-        error.detail
-    )))
-}
-
-fn check_fits(inference: &mut Inference, value: &Shape, target: &Shape) {
-    match (value, target) {
-        (Shape::Literal(texts), Shape::Choice(choices)) => inference.check_among(texts, choices),
-        (Shape::Choice(given), Shape::Choice(choices)) => {
-            inference.check_among(&given.values, choices)
-        }
-        (Shape::List(value), Shape::List(target)) => check_fits(inference, value, target),
-        (Shape::Record(value), Shape::Record(target)) => {
-            for (name, field) in &value.fields {
-                if let Some(target) = target.fields.get(name) {
-                    let mut of_field = Inference::default();
-                    check_range(&mut of_field, field, target);
-                    check_fits(&mut of_field, &field.shape, &target.shape);
-                    for mut finding in of_field.findings {
-                        finding.message = format!("for `{name}`, {}", finding.message);
-                        inference.findings.push(finding);
-                    }
-                }
-            }
-        }
-        (Shape::Number, Shape::Integer) => {
-            inference.findings.push(
-                Finding::here("this can have a fraction, and its field takes a whole number")
-                    .help("put it in `round()`"),
-            );
-        }
-        (Shape::Time | Shape::DateTime, Shape::Date) => {
-            inference.findings.push(
-                Finding::here("this gives a time, and its field takes a date")
-                    .help("put it in `dateOf()`"),
-            );
-        }
-        // In the data, these are text.
-        (Shape::Time, Shape::Text | Shape::DateTime) | (Shape::Duration, Shape::Text) => {}
-        _ if value.is_comparable_with(target)
-            && (value, target) != (&Shape::Date, &Shape::DateTime) => {}
-        _ => inference.note(format!("this gives {value}, and its field takes {target}")),
-    }
-}
-
-/// A bound that only one of the two states says nothing of what the author meant.
-fn check_range(inference: &mut Inference, value: &Field, target: &Field) {
-    if let Some((allowed, most)) = value.most.zip(target.most)
-        && allowed > most
-    {
-        inference.note(format!(
-            "this allows up to {allowed}, and its field only {most}"
-        ));
-    }
-    if let Some((allowed, least)) = value.least.zip(target.least)
-        && allowed < least
-    {
-        inference.note(format!(
-            "this allows as little as {allowed}, and its field only {least}"
-        ));
     }
 }

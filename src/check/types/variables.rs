@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::inference::{Inference, Scope};
+use super::templates::shape_of;
 use crate::definition::{Action, CREATE, CaseType, Choices, Field, Record, Shape, Step, Trigger};
 use crate::expr::Template;
 
@@ -222,8 +223,7 @@ pub fn handed_to(case_type: &CaseType, step: &str) -> Shape {
     }
     let mut counts: IndexMap<String, usize> = IndexMap::new();
     for with in starts.iter().flatten() {
-        let Shape::Record(record) =
-            super::shape_of(&mut Inference::default(), with, &Scope::default())
+        let Shape::Record(record) = shape_of(&mut Inference::default(), with, &Scope::default())
         else {
             return Shape::Any;
         };
