@@ -3,7 +3,7 @@
 use tokio::process::Command;
 
 use crate::oidc::Provider;
-use crate::project::{interrupt, until_printed};
+use crate::project::{interrupt, until_printed, url_in};
 use crate::support::*;
 
 async fn play(arguments: &[&str], tokens: &[(&str, String)]) {
@@ -35,10 +35,7 @@ async fn people_take_a_licence_to_active_and_an_operator_repairs_a_stuck_undo() 
     let app = TestApp::prepare(Setup::default()).await;
     std::fs::remove_file(app.folder.path().join("case-types/claim.yaml")).unwrap();
     let (dev, printed) = until_printed(&mut app.command("dev"), "/console").await;
-    let url = printed[0]
-        .split([' ', ','])
-        .find(|word| word.starts_with("http"))
-        .unwrap();
+    let url = url_in(&printed);
     let tokens = [
         ("PEER_TOKEN", app.token("risk", &["peer"], None)),
         ("OFFICER_TOKEN", app.token("ivo", &["officer"], None)),
@@ -83,10 +80,7 @@ async fn the_console_loses_no_text_doubles_nothing_and_says_when_it_is_stale() {
     })
     .await;
     let (dev, printed) = until_printed(&mut app.command("dev"), "/console").await;
-    let url = printed[0]
-        .split([' ', ','])
-        .find(|word| word.starts_with("http"))
-        .unwrap();
+    let url = url_in(&printed);
     play(&["faults", url], &[]).await;
     interrupt(dev).await;
     assert_eq!(app.count("cases").await, 1);

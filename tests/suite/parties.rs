@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use crate::privacy::everything;
-use crate::project::{interrupt, until_printed};
+use crate::project::{interrupt, until_printed, url_in};
 use crate::support::*;
 
 /// Each planted value, with the roles that may read it.
@@ -172,10 +172,7 @@ async fn no_page_shows_a_role_what_it_may_not_read() {
     let (case, ids) = planted_claim(&app).await;
     // Only `dev` lets a test choose who signs in.
     let (dev, printed) = until_printed(&mut app.command("dev"), "/console").await;
-    let url = printed[0]
-        .split([' ', ','])
-        .find(|word| word.starts_with("http"))
-        .unwrap();
+    let url = url_in(&printed);
     let console = format!(
         "{}/console",
         url.trim_end_matches('/').trim_end_matches("/console")

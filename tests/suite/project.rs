@@ -202,6 +202,14 @@ async fn the_demo_walks_a_case_and_leaves_a_curl_line_that_works() {
     interrupt(demo).await;
 }
 
+/// The address that `dev` names in its first line.
+pub fn url_in(printed: &[String]) -> &str {
+    printed[0]
+        .split([' ', ','])
+        .find(|word| word.starts_with("http"))
+        .unwrap()
+}
+
 #[tokio::test]
 async fn dev_simulates_the_peers_keeps_its_data_reloads_and_stops_its_servers() {
     let app = TestApp::prepare(Setup::default()).await;
@@ -215,10 +223,7 @@ async fn dev_simulates_the_peers_keeps_its_data_reloads_and_stops_its_servers() 
     let mut case = None;
     for is_first_run in [true, false] {
         let (dev, printed) = until_printed(&mut private("dev"), "DATABASE_URL=").await;
-        let url = printed[0]
-            .split([' ', ','])
-            .find(|word| word.starts_with("http"))
-            .unwrap();
+        let url = url_in(&printed);
         let caller = async |id| {
             let token = private("token")
                 .args(["--sub", id, "--role", "officer"])
@@ -275,10 +280,7 @@ async fn in_dev_a_lower_version_and_a_new_search_take_effect() {
     };
     app.write_type("claim", &CLAIM.replace("version: 1", "version: 2"));
     let (dev, printed) = until_printed(&mut private("dev"), "DATABASE_URL=").await;
-    let url = printed[0]
-        .split([' ', ','])
-        .find(|word| word.starts_with("http"))
-        .unwrap();
+    let url = url_in(&printed);
     let officer = Caller::new(url).with_token(&app.token("olga", &["officer"], None));
     let case = officer.create("claim", json!({"amount": 7})).await.case();
 
@@ -306,10 +308,7 @@ async fn devs_simulated_peers_come_back_after_the_broker_was_lost() {
     let mut app = TestApp::prepare(Setup::default()).await;
     let proxy = Proxy::before(&mut app.amqp_url).await;
     let (_dev, printed) = until_printed(&mut app.command("dev"), "http").await;
-    let url = printed[0]
-        .split([' ', ','])
-        .find(|word| word.starts_with("http"))
-        .unwrap();
+    let url = url_in(&printed);
     let officer = Caller::new(url).with_token(&app.token("o", &["officer"], None));
     proxy.cut();
     let case = officer.create("claim", json!({"amount": 1})).await.case();
